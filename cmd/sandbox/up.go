@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -32,12 +33,17 @@ func (s *session) bind(cmd *cobra.Command) *cobra.Command {
 	cmd.Flags().StringVar(&s.Dir, "dir", defaultDir, "the folder for the sandbox's files and logs")
 	cmd.Flags().DurationVar(&s.Sweep, "sweep", config.SweepPeriod, "the period of the sweep; 0 turns it off")
 	cmd.Flags().DurationVar(&s.TokenAge, "token-age", 15*time.Minute, "the oldest token that the cluster accepts")
+	cmd.Flags().DurationVar(&s.BootTime, "boot-time", 0, "how long a new instance takes to join the cluster")
+	cmd.Flags().IntVar(&s.Concurrency, "lambda-concurrency", awssim.DefaultConcurrency, "the account's quota of concurrent invocations")
 	cmd.Flags().StringToStringVar(&s.Steps, "function", nil, "NAME=BINARY: a Lambda function for a user step, built for this machine")
 	return cmd
 }
 
 // run starts a world, and stops it when use returns.
 func (s *session) run(cmd *cobra.Command, use func(context.Context, *sandbox.World) error) (err error) {
+	if s.BootTime < 0 || s.Concurrency < 1 {
+		return errors.New("--boot-time cannot be negative, and --lambda-concurrency must be at least 1")
+	}
 	if s.Config, err = config.Load(s.configPath); err != nil {
 		return err
 	}

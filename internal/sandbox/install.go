@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,6 +22,9 @@ type Installation struct {
 	BinDir   string
 	Sweep    time.Duration
 	TokenAge time.Duration
+	BootTime time.Duration
+	// Concurrency is the account's Lambda quota, if it is not the usual one.
+	Concurrency int
 	// Steps maps the name of a function that a user step calls to its binary.
 	Steps map[string]string
 }
@@ -64,7 +68,9 @@ func (in Installation) Start(ctx context.Context) (*World, error) {
 		return nil, errors.New("the sandbox never leaves this machine, so it cannot use cluster.endpoint; " +
 			"remove endpoint and caFile from a copy of the file")
 	}
-	w, err := Start(ctx, Options{Dir: in.Dir, Cluster: in.Config.Cluster.Name, Groups: Groups(in.Config), TokenAge: in.TokenAge})
+	w, err := Start(ctx, Options{
+		Dir: in.Dir, Cluster: in.Config.Cluster.Name, Groups: Groups(in.Config), TokenAge: in.TokenAge, BootTime: in.BootTime,
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -80,6 +86,7 @@ func (in Installation) Deploy(ctx context.Context, w *World) error {
 	if err := w.Plane.Apply(ctx, in.Config.Manifest()); err != nil {
 		return err
 	}
+	w.Cloud.LimitConcurrency(cmp.Or(in.Concurrency, awssim.DefaultConcurrency))
 	deployment := Describe(in.Config, w.Cloud)
 	for i := range deployment.Functions {
 		function := &deployment.Functions[i]

@@ -38,6 +38,8 @@ type Options struct {
 	Groups  []awssim.GroupSpec
 	// TokenAge is the oldest token that the cluster accepts: 15 minutes if zero.
 	TokenAge time.Duration
+	// BootTime is how long an instance that is launched later takes to join.
+	BootTime time.Duration
 	// Boot may change how a machine's kubelet behaves. It is called on each change of power.
 	Boot func(*kubelet.Machine)
 }
@@ -53,6 +55,7 @@ type World struct {
 	Unmapped atomic.Bool
 
 	options Options
+	began   time.Time
 	log     *slog.Logger
 	// undo is run backwards by Close.
 	undo []func()
@@ -61,7 +64,7 @@ type World struct {
 // Start returns once the groups' Nodes can take pods.
 func Start(ctx context.Context, options Options) (*World, error) {
 	options.TokenAge = cmp.Or(options.TokenAge, 15*time.Minute)
-	w := &World{options: options, Functions: map[string]*lambdasim.Function{}}
+	w := &World{options: options, began: time.Now(), Functions: map[string]*lambdasim.Function{}}
 	if err := w.start(ctx); err != nil {
 		w.Close()
 		return nil, err
@@ -155,6 +158,9 @@ func MachineOf(instance awssim.Instance) kubelet.Machine {
 
 func (w *World) onPower(instance awssim.Instance) {
 	machine := MachineOf(instance)
+	if instance.LaunchedAt.After(w.began) {
+		machine.JoinAfter = w.options.BootTime
+	}
 	if w.options.Boot != nil {
 		w.options.Boot(&machine)
 	}

@@ -65,6 +65,9 @@ type Cloud struct {
 	subscribers  map[string]string
 	commands     []*command
 	functions    map[string]Invoker
+	concurrency  int
+	invoking     int
+	billed       time.Duration
 }
 
 // New returns an empty account that knows one principal, Operator.
@@ -72,6 +75,8 @@ func New(options Options) *Cloud {
 	c := &Cloud{
 		options:     options,
 		apis:        services(),
+		concurrency: DefaultConcurrency,
+		bucket:      rate.NewLimiter(scalingRefill, scalingBurst),
 		elbBucket:   rate.NewLimiter(10, 40),
 		principals:  map[string]*Principal{Operator.AccessKey: &Operator},
 		faults:      map[string]*apiError{},

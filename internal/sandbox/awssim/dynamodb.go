@@ -36,13 +36,14 @@ func (it Item) size() int {
 
 type table struct {
 	TableSpec
-	items map[[2]string]Item
+	items      map[[2]string]Item
+	capacities map[[2]string]capacity
 }
 
 // CreateTable makes a table.
 func (c *Cloud) CreateTable(spec TableSpec) {
 	defer c.lock()()
-	c.tables[spec.Name] = &table{TableSpec: spec, items: map[[2]string]Item{}}
+	c.tables[spec.Name] = &table{TableSpec: spec, items: map[[2]string]Item{}, capacities: map[[2]string]capacity{}}
 }
 
 // Item returns one item of a table, or nil.
@@ -77,13 +78,13 @@ type dynamoInput struct {
 }
 
 func dynamoOperations() map[string]operation {
-	onTable := func(run func(*table, dynamoInput) ([]byte, *apiError)) operation {
+	onTable := func(run func(*table, *request, dynamoInput) ([]byte, *apiError)) operation {
 		return operation{
-			run: withJSON(func(c *Cloud, _ *request, in dynamoInput) ([]byte, *apiError) {
+			run: withJSON(func(c *Cloud, r *request, in dynamoInput) ([]byte, *apiError) {
 				if c.tables[in.TableName] == nil {
 					return nil, refuse("ResourceNotFoundException", "Requested resource not found")
 				}
-				return run(c.tables[in.TableName], in)
+				return run(c.tables[in.TableName], r, in)
 			}),
 			resource: func(_ *Cloud, r *request) resource {
 				var in struct{ TableName, IndexName string }
@@ -98,8 +99,11 @@ func dynamoOperations() map[string]operation {
 	return map[string]operation{"GetItem": onTable((*table).get), "PutItem": onTable((*table).put), "Query": onTable((*table).query)}
 }
 
-func (t *table) get(in dynamoInput) ([]byte, *apiError) {
+func (t *table) get(r *request, in dynamoInput) ([]byte, *apiError) {
 	key, err := t.keyOf(in.Key)
+	if err == nil {
+		err = r.spend(readUnits(t.items[key].size()), t.capacityOf(key).reads)
+	}
 	if err != nil || t.items[key] == nil {
 		return []byte("{}"), err
 	}
@@ -124,7 +128,7 @@ func (in dynamoInput) predicate(expression string) (attribute string, holds func
 	return "", nil, refuse("ValidationException", "an unknown expression, or an unused or undefined name or value: "+expression)
 }
 
-func (t *table) put(in dynamoInput) ([]byte, *apiError) {
+func (t *table) put(r *request, in dynamoInput) ([]byte, *apiError) {
 	key, err := t.keyOf(in.Item)
 	if err != nil {
 		return nil, err
@@ -136,6 +140,10 @@ func (t *table) put(in dynamoInput) ([]byte, *apiError) {
 		if value, set := in.Item[attribute]; set && value["S"] == "" {
 			return nil, refuse("ValidationException", "A value specified for a secondary index key is not supported")
 		}
+	}
+	// A write whose condition fails costs the same.
+	if err := r.spend(writeUnits(max(in.Item.size(), t.items[key].size())), t.capacityOf(key).writes); err != nil {
+		return nil, err
 	}
 	if in.ConditionExpression != "" {
 		_, holds, err := in.predicate(in.ConditionExpression)
@@ -150,11 +158,16 @@ func (t *table) put(in dynamoInput) ([]byte, *apiError) {
 			return nil, refusal
 		}
 	}
+	for _, attribute := range t.Indexes {
+		if in.Item[attribute] != nil || t.items[key][attribute] != nil {
+			r.units += writeUnits(in.Item.size())
+		}
+	}
 	t.items[key] = in.Item
 	return []byte("{}"), nil
 }
 
-func (t *table) query(in dynamoInput) ([]byte, *apiError) {
+func (t *table) query(r *request, in dynamoInput) ([]byte, *apiError) {
 	attribute, holds, err := in.predicate(in.KeyConditionExpression)
 	partition := t.Partition
 	if in.IndexName != "" {
@@ -185,5 +198,6 @@ func (t *table) query(in dynamoInput) ([]byte, *apiError) {
 			}
 		}
 	}
+	r.units = readUnits(size)
 	return mustJSON(out), nil
 }

@@ -1,6 +1,7 @@
 package awssim
 
 import (
+	"errors"
 	"net/http"
 	"strings"
 )
@@ -8,7 +9,7 @@ import (
 // CreateFunction makes a function that the Invoke call can reach.
 func (c *Cloud) CreateFunction(name string, invoke Invoker) {
 	defer c.lock()()
-	c.functions[name] = invoke
+	c.functions[name] = c.limited(invoke)
 }
 
 func functionName(r *request) string {
@@ -24,7 +25,7 @@ func lambdaOperations() map[string]operation {
 			return nil, noFunction(r)
 		}
 		return mustJSON(map[string]string{"Role": "arn:aws:iam::" + Account + ":role/sandbox/" + functionName(r)}), nil
-	}}}
+	}}, "GetAccountSettings": {run: (*Cloud).accountSettings}}
 }
 
 func (c *Cloud) invokeFunction(r *request) ([]byte, *apiError) {
@@ -36,6 +37,9 @@ func (c *Cloud) invokeFunction(r *request) ([]byte, *apiError) {
 	defer c.mu.Lock()
 	// The function runs on even if its caller goes away.
 	answer, err := invoke(c.life, r.body, traceHeader(1))
+	if errors.Is(err, errNoConcurrency) {
+		return nil, tooManyInvocations()
+	}
 	if err != nil {
 		r.functionFailed = true
 		return mustJSON(map[string]string{"errorMessage": err.Error()}), nil

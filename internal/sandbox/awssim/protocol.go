@@ -44,6 +44,9 @@ func (p protocol) read(r *request, method string) {
 		_, r.action, _ = strings.Cut(r.header.Get("X-Amz-Target"), ".")
 	case restJSON:
 		r.action = method + " " + r.path
+		if strings.TrimSuffix(r.action, "/") == "GET /2016-08-19/account-settings" {
+			r.action = "GetAccountSettings"
+		}
 		if name, found := strings.CutPrefix(r.action, "GET /clusters/"); found && !strings.Contains(name, "/") {
 			r.action, r.form = "DescribeCluster", url.Values{"name": {name}}
 		}

@@ -24,6 +24,8 @@ type Call struct {
 	Action     string          `json:"action"`
 	Parameters json.RawMessage `json:"parameters"`
 	Error      string          `json:"error,omitempty"`
+	// Units are the capacity units that a call to a table has used.
+	Units int `json:"units,omitempty"`
 }
 
 type request struct {
@@ -37,6 +39,7 @@ type request struct {
 	body    []byte
 	// functionFailed marks the answer to an Invoke as the function's own error.
 	functionFailed bool
+	units          int
 }
 
 // operation serves one action, with the Cloud locked.
@@ -154,7 +157,7 @@ func (c *Cloud) dispatch(api service, r *request) ([]byte, *apiError) {
 }
 
 func (c *Cloud) record(r *request, failure *apiError) {
-	call := Call{Time: time.Now(), Caller: r.caller.Name, Service: r.service, Action: r.action, Parameters: r.body}
+	call := Call{Time: time.Now(), Caller: r.caller.Name, Service: r.service, Action: r.action, Parameters: r.body, Units: r.units}
 	if !json.Valid(r.body) {
 		flat := map[string]string{}
 		for name := range r.form {

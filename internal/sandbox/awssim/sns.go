@@ -44,7 +44,7 @@ func (c *Cloud) publish(r *request) ([]byte, *apiError) {
 	if invoke := c.functions[c.subscribers[arn]]; invoke != nil {
 		entity := events.SNSEntity{TopicArn: arn, Subject: sent.Subject, Message: sent.Message}
 		payload := mustJSON(events.SNSEvent{Records: []events.SNSEventRecord{{EventSource: "aws:sns", SNS: entity}}})
-		c.running.Go(func() { _, _ = invoke(c.life, payload, traceHeader(2)) })
+		c.invokeAsync(invoke, payload, 2)
 	}
 	return join(leaf("MessageId", uuid())), nil
 }

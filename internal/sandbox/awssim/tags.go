@@ -3,11 +3,8 @@ package awssim
 import (
 	"cmp"
 	"maps"
-	"net/http"
 	"slices"
 	"strings"
-
-	"golang.org/x/time/rate"
 )
 
 func (c *Cloud) describeTags(r *request) ([]byte, *apiError) {
@@ -87,20 +84,4 @@ func (c *Cloud) deleteHook(r *request, g *group) ([]byte, *apiError) {
 func (c *Cloud) HookNames(groupName string) []string {
 	defer c.lock()()
 	return slices.Sorted(maps.Keys(c.groups[groupName].hooks))
-}
-
-// Throttle limits the functions' Auto Scaling calls with one token bucket, as AWS does.
-func (c *Cloud) Throttle(perSecond float64, burst int) {
-	defer c.lock()()
-	c.bucket = rate.NewLimiter(rate.Limit(perSecond), burst)
-}
-
-func (c *Cloud) throttled(r *request) *apiError {
-	if c.bucket != nil && r.service == "autoscaling" && r.caller != &Operator && !c.bucket.Allow() {
-		return &apiError{status: http.StatusBadRequest, code: "Throttling", message: "Rate exceeded"}
-	}
-	if r.service == "elasticloadbalancing" && !c.elbBucket.Allow() {
-		return refuse("ThrottlingException", "Rate exceeded")
-	}
-	return nil
 }

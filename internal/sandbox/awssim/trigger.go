@@ -27,7 +27,8 @@ func traceHeader(hops int) string {
 	return fmt.Sprintf("Root=1-%s-%s;Sampled=0;Lineage=a1b2c3d4:%d", randomHex(8), randomHex(24), hops)
 }
 
-// Subscribe is an event source mapping with a batch size of 1 and item failures on.
+// Subscribe is an event source mapping with a batch size of 1 and item failures on. A message that is
+// throttled comes back only after its visibility timeout, and the mapping backs off for a second.
 func (c *Cloud) Subscribe(queueName string, invoke Invoker) {
 	slots := make(chan struct{}, maxConcurrency)
 	c.running.Go(func() {
@@ -40,10 +41,18 @@ func (c *Cloud) Subscribe(queueName string, invoke Invoker) {
 			if !found || c.life.Err() != nil {
 				return
 			}
+			started := make(chan bool, 1)
 			c.running.Go(func() {
-				c.deliver(q, message, invoke)
+				c.deliver(q, message, c.limited(func(ctx context.Context, payload []byte, trace string) ([]byte, error) {
+					started <- true
+					return invoke(ctx, payload, trace)
+				}))
+				close(started)
 				<-slots
 			})
+			if !<-started {
+				c.sleep(time.Second)
+			}
 		}
 	})
 }
@@ -81,7 +90,7 @@ func (c *Cloud) Schedule(period time.Duration, invoke Invoker) {
 			case <-c.life.Done():
 				return
 			case <-time.After(period):
-				c.running.Go(func() { _, _ = invoke(c.life, ScheduledEvent(), traceHeader(1)) })
+				c.invokeAsync(c.limited(invoke), ScheduledEvent(), 1)
 			}
 		}
 	})

@@ -58,3 +58,44 @@ func TestPolicyIsEnforcedOnResourcesAndConditions(t *testing.T) {
 	require.False(t, Allows(tagged, "a:B", "name/*", map[string]string{"tag": "no"}))
 	require.False(t, Allows(tagged, "a:B", "name/*", nil))
 }
+
+func TestThrottledMessageComesBackAfterItsVisibilityTimeout(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := New(Options{})
+		c.LimitConcurrency(1)
+		c.CreateQueue(QueueSpec{Name: "work", Visibility: time.Minute, Retention: time.Hour})
+		began, starts := time.Now(), make(chan time.Duration, 2)
+		c.Subscribe("work", func(context.Context, []byte, string) ([]byte, error) {
+			starts <- time.Since(began)
+			time.Sleep(5 * time.Second)
+			return []byte("{}"), nil
+		})
+		c.Send("work", "first")
+		c.Send("work", "second")
+		time.Sleep(time.Hour)
+		c.Close()
+		require.Equal(t, []time.Duration{0, time.Minute}, []time.Duration{<-starts, <-starts})
+		require.Len(t, c.Calls("Throttles"), 1)
+		require.Equal(t, 10*time.Second, c.Billed())
+	})
+}
+
+func TestOneItemServesOnlyItsUnits(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := New(Options{})
+		c.CreateTable(TableSpec{Name: "t", Partition: "kind", Sort: "id"})
+		served := func(call func(*table, *request, dynamoInput) ([]byte, *apiError), id string) (count int) {
+			it := Item{"kind": {"S": "k"}, "id": {"S": id}, "body": {"S": strings.Repeat("x", 99<<10)}}
+			for ; ; count++ {
+				if _, refusal := call(c.tables["t"], &request{}, dynamoInput{Key: it, Item: it}); refusal != nil {
+					return count
+				}
+			}
+		}
+		require.Equal(t, 10, served((*table).put, "hot"))
+		require.Equal(t, 120, served((*table).get, "hot"))
+		require.Equal(t, 10, served((*table).put, "other"))
+		time.Sleep(time.Second / 2)
+		require.Equal(t, 5, served((*table).put, "hot"))
+	})
+}

@@ -39,7 +39,7 @@ func (l *life) hasEnded() bool {
 // Function runs handlers in this process as Lambda would: each serves one invocation at a time,
 // stays warm, and is killed at the timeout. Its messages go astray.
 func (s *Storm) Function(timeout time.Duration, start func() lambda.Handler) awssim.Invoker {
-	warm := make(chan lambda.Handler, 100)
+	warm := make(chan lambda.Handler, awssim.DefaultConcurrency)
 	return func(ctx context.Context, payload []byte, _ string) (answer []byte, err error) {
 		if s.losesMessage(ctx, payload) {
 			return []byte("{}"), nil
