@@ -39,7 +39,7 @@ func Replacer(env Environment) lambda.Handler {
 		Config: cfg, Resources: env.Resources, Lifecycle: r.Lifecycle, Table: r.Table, Alerts: r.Alerts, Log: r.Log,
 	}
 	poster := webhook.Poster{Secrets: secretsmanager.NewFromConfig(env.AWS), Secret: cfg.Alerts.WebhookSecret}
-	r.Plan, r.Reconcile = flow.Plan, roller.Reconcile
+	r.Plan, r.Peek, r.Reconcile = flow.Plan, flow.Peek, roller.Hint
 	r.Chores = []runner.Chore{
 		{Name: "healing", Do: healer.Sweep}, {Name: "rolls", Do: roller.Sweep}, {Name: "discovery", Do: discoverer.Sweep},
 	}

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/asg-drainer/asg-drainer/internal/config"
@@ -16,43 +18,41 @@ import (
 )
 
 const (
-	maxPoll = 3 * time.Second
-	// maxSearchGap spaces out the searches of every Node, which only an unusual name needs.
-	maxSearchGap = 15 * time.Second
+	readyStep = "ready"
+	// recheck is how often a parked instance is checked in full, whatever the shared list of Nodes shows.
+	recheck = 30 * time.Second
 )
 
 // awaitReady decides the ending if the Node is fit in time. Errors are waited out like any other
 // reason, since the timeout must hold however the gate is broken.
 func (l *launch) awaitReady(ctx context.Context) (runner.Wait, error) {
-	gate, began := l.settings.Launch, l.record.Began("ready")
+	gate, began := l.settings.Launch, l.record.Began(readyStep)
 	// A control plane that waited for its own Node to be Ready would wait for itself.
 	if l.settings.Role != config.Worker || (!gate.Gate && l.record.Origin == "EC2") {
 		l.job.Decide(store.Passed, "the group has no gate")
 		return runner.Done, nil
 	}
 	l.record.Launch.GateUntil = began.Add(gate.ReadyTimeout)
-	for deadline := l.record.Launch.GateUntil; ; {
-		last := !time.Now().Before(deadline)
-		unfit, err := l.check(ctx, last || time.Since(l.searchedAt) > min(time.Since(began)/3, maxSearchGap))
-		switch {
-		case ctx.Err() != nil:
-			return runner.Done, ctx.Err()
-		case err != nil:
-			unfit = cluster.Explain(err).Error()
-		case !gate.Gate:
-			l.job.Decide(store.Passed, "the group has no gate")
-			return runner.Done, nil
-		case unfit == "":
-			l.job.Decide(store.Ready, "the Node is Ready")
-			return runner.Done, nil
-		}
-		if err := l.job.Say(ctx, unfit); err != nil || last {
-			return runner.Done, err
-		}
-		if err := runner.Sleep(ctx, min(max(200*time.Millisecond, time.Since(began)/10), maxPoll, time.Until(deadline))); err != nil {
-			return runner.Done, err
-		}
+	left := time.Until(l.record.Launch.GateUntil)
+	// The Node of an instance that has come back may be too old for the shared list.
+	isBack := l.record.Origin != "EC2" && l.record.Origin != "" && l.record.Waiting == ""
+	unfit, err := l.check(ctx, left <= 0 || !gate.Gate || isBack)
+	switch {
+	case ctx.Err() != nil:
+		return runner.Done, ctx.Err()
+	case err != nil:
+		unfit = cluster.Explain(err).Error()
+	case !gate.Gate:
+		l.job.Decide(store.Passed, "the group has no gate")
+		return runner.Done, nil
+	case unfit == "":
+		l.job.Decide(store.Ready, "the Node is Ready")
+		return runner.Done, nil
 	}
+	if left <= 0 {
+		return runner.Done, l.job.Say(ctx, unfit)
+	}
+	return runner.Park(min(left, recheck), unfit).WithPeeks(peekPause(*l.record)), nil
 }
 
 // check lifts our cordon, taints and labels from a Node that has come back, and says what keeps it from service.
@@ -64,17 +64,17 @@ func (l *launch) check(ctx context.Context, search bool) (unfit string, err erro
 	if l.node, err = cluster.Mark(marks.Restore).Apply(ctx, l.kube.Client, l.node); err != nil || l.node == nil {
 		return "the instance has no Node", err
 	}
-	return whyUnfit(l.node, l.settings.Launch.StartupTaints), nil
+	return whyUnfit(asNewcomer(l.node), l.settings.Launch.StartupTaints), nil
 }
 
 // whyUnfit says what keeps the Node from service, or "".
-func whyUnfit(node *corev1.Node, startupTaints []string) string {
-	if cluster.Readiness(node) != corev1.ConditionTrue {
+func whyUnfit(node store.Newcomer, startupTaints []string) string {
+	if !node.Ready {
 		return "the Node is not Ready"
 	}
-	for _, taint := range node.Spec.Taints {
-		if isStartupTaint(taint.Key) || slices.Contains(startupTaints, taint.Key) {
-			return "the Node still has the start-up taint " + taint.Key
+	for _, taint := range node.Taints {
+		if isStartupTaint(taint) || slices.Contains(startupTaints, taint) {
+			return "the Node still has the start-up taint " + taint
 		}
 	}
 	return ""
@@ -87,6 +87,7 @@ func isStartupTaint(key string) bool {
 	}, key) || strings.HasSuffix(key, "/agent-not-ready") || strings.HasPrefix(key, "startup-taint.cluster-autoscaler.kubernetes.io/")
 }
 
+// findNode goes through every Node only if it is told to search. Otherwise an unusual name comes from the shared list.
 func (l *launch) findNode(ctx context.Context, search bool) (err error) {
 	if err := l.kube.Open(ctx, l.Cluster); err != nil {
 		return err
@@ -98,20 +99,36 @@ func (l *launch) findNode(ctx context.Context, search bool) (err error) {
 	if known := l.record.Node; known.Name != "" {
 		// A silent Node may be one that the instance left behind under an earlier name.
 		l.node, err = cluster.GetNode(ctx, l.kube.Client, known.Name, types.UID(known.UID))
-		if err != nil || (l.node != nil && (!search || cluster.IsReporting(l.node))) {
+		if err != nil || (l.node != nil && cluster.IsReporting(l.node)) {
 			return err
 		}
 	}
 	names := []string{l.machine.PrivateDNS, l.record.InstanceID}
-	if search {
-		l.searchedAt = time.Now()
-		l.node, err = cluster.FindNode(ctx, l.kube.Client, l.record.InstanceID, names, func(*corev1.Node) {})
-	} else {
-		l.node, err = cluster.GuessNode(ctx, l.kube.Client, l.record.InstanceID, names)
+	found, err := cluster.GuessNode(ctx, l.kube.Client, l.record.InstanceID, names)
+	switch {
+	case err != nil || found != nil:
+	case search:
+		found, err = cluster.FindNode(ctx, l.kube.Client, l.record.InstanceID, nil, func(*corev1.Node) {})
+	case l.record.Waiting != "":
+		// At the first check it has hardly had time to join.
+		found, err = l.findNewcomer(ctx)
 	}
-	if err != nil || l.node == nil {
+	if err != nil || found == nil {
 		return err
 	}
+	l.node = found
 	l.record.Node = store.Node{Name: l.node.Name, UID: string(l.node.UID)}
 	return l.Observed.NoteMember(ctx, l.record.Group)
+}
+
+func (l *launch) findNewcomer(ctx context.Context) (*corev1.Node, error) {
+	listed, err := l.newcomer(ctx, &l.kube, l.record.InstanceID)
+	if err != nil || listed.Node == "" {
+		return nil, err
+	}
+	node, err := l.kube.Client.CoreV1().Nodes().Get(ctx, listed.Node, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) || (err == nil && cluster.InstanceID(node) != l.record.InstanceID) {
+		return nil, nil
+	}
+	return node, err
 }

@@ -40,7 +40,7 @@ func (f *Flow) Plan(job *runner.Job) runner.Plan {
 		Held: []runner.Step{
 			{Name: "route", Run: l.passToWarmPool},
 			{Name: "attach", Run: l.attach},
-			{Name: "ready", Run: l.awaitReady},
+			{Name: readyStep, Run: l.awaitReady},
 			{Name: "give-up", Run: l.giveUp},
 		},
 		Failed: func(_ context.Context, err error) error { return cluster.Explain(err) },
@@ -55,10 +55,9 @@ type launch struct {
 	record   *store.Record
 	settings config.Group
 
-	machine    asg.Machine
-	kube       cluster.Lazy
-	node       *corev1.Node
-	searchedAt time.Time
+	machine asg.Machine
+	kube    cluster.Lazy
+	node    *corev1.Node
 }
 
 // passToWarmPool lets an instance that is only being warmed go by: it is about to be stopped.

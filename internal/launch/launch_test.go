@@ -14,11 +14,11 @@ import (
 )
 
 func TestWhatKeepsANodeFromService(t *testing.T) {
-	node := func(ready corev1.ConditionStatus, taint string) *corev1.Node {
-		return &corev1.Node{
+	node := func(ready corev1.ConditionStatus, taint string) store.Newcomer {
+		return asNewcomer(&corev1.Node{
 			Spec:   corev1.NodeSpec{Taints: []corev1.Taint{{Key: taint}}},
 			Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: ready}}},
-		}
+		})
 	}
 	own := []string{"example.com/booting"}
 	require.Empty(t, whyUnfit(node(corev1.ConditionTrue, "dedicated"), own))

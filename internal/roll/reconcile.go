@@ -15,11 +15,24 @@ import (
 // Reconcile moves every roll on, and starts those that should start by themselves. The group, if one
 // is named, may have a new refresh. It reports whether a roll waits for something that sends no event.
 func (r *Roller) Reconcile(ctx context.Context, group string) (again bool, err error) {
+	// A holder that has died loses the lease within one term.
+	return r.reconcile(ctx, group, r.Timing.Lease+time.Second)
+}
+
+// Hint is the reconcile that a message asks for. Many come at once, so one that finds the lease taken asks
+// to be called again, and holds no invocation meanwhile.
+func (r *Roller) Hint(ctx context.Context, group string) (again bool, err error) {
+	if again, err = r.reconcile(ctx, group, 2*leasePoll); errors.Is(err, errBusy) {
+		return true, nil
+	}
+	return again, err
+}
+
+func (r *Roller) reconcile(ctx context.Context, group string, patience time.Duration) (again bool, err error) {
 	if group != "" && !slices.ContainsFunc(r.Groups, func(g config.Group) bool { return g.Name == group }) {
 		return false, nil
 	}
-	// A holder that has died loses the lease within one term.
-	err = r.change(ctx, r.Timing.Lease+time.Second, func(ctx context.Context, p *pass) error {
+	err = r.change(ctx, patience, func(ctx context.Context, p *pass) error {
 		err := errors.Join(p.follow(ctx, group), p.queueDrifted(ctx), p.proceed(ctx))
 		again = p.anyRoll(func(roll *store.Roll) bool { return roll.State == store.Starting || roll.State == store.Settling })
 		return err

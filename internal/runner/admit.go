@@ -63,6 +63,10 @@ func (j *Job) admit(ctx context.Context, hint event.Hook) (admitted bool, next f
 	record, readErr := r.Table.Record(readCtx, hint.Transition, hint.InstanceID)
 	cancel()
 
+	if pause := j.peek(ctx, record); pause > 0 {
+		return false, redeliver(pause), nil
+	}
+
 	ours := slices.Contains(r.Hook.Groups, hint.Group)
 	if ours {
 		action := asg.Action{Group: hint.Group, Hook: hint.Name, InstanceID: hint.InstanceID, Token: hint.Token}
@@ -136,6 +140,17 @@ func (j *Job) admit(ctx context.Context, hint event.Hook) (admitted bool, next f
 		j.noteOutage(ctx, record, err)
 	}
 	return true, fate{}, err
+}
+
+// peek is for the action's own message, when it has come back before the action is due.
+func (j *Job) peek(ctx context.Context, record store.Record) (pause time.Duration) {
+	isEarly := record.Owner == j.message.MessageId && time.Now().Before(record.WakeAt)
+	if j.runner.Peek == nil || !isEarly || nearlySpent(j.message) {
+		return 0
+	}
+	ctx, cancel := context.WithTimeout(ctx, j.runner.Timing.Reserve)
+	defer cancel()
+	return min(j.runner.Peek(ctx, record), time.Until(record.WakeAt))
 }
 
 func (j *Job) noteOutage(ctx context.Context, record store.Record, err error) {

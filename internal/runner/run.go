@@ -165,7 +165,7 @@ func (j *Job) failed(ctx context.Context, err error) Wait {
 func (j *Job) park(ctx context.Context, wait Wait) fate {
 	delay := min(wait.delay, j.runner.Timing.Heartbeat)
 	j.Record.Waiting, j.Record.WakeAt = wait.reason, time.Now().Add(delay)
-	next := redeliver(delay)
+	next := redeliver(min(delay, cmp.Or(wait.peek, delay)))
 	if nearlySpent(j.message) {
 		j.Log().Info("the message is nearly out of receives; the sweep will send a new one")
 		j.Record.Owner, next = "", acknowledge

@@ -41,6 +41,9 @@ type Runner struct {
 	Log          *slog.Logger
 	// Plan returns the steps for one invocation's work on a job.
 	Plan func(*Job) Plan
+	// Peek returns how much longer a parked action can stay parked, or zero. It costs no heartbeat and no
+	// write of the record, and so may change nothing about the instance.
+	Peek func(context.Context, store.Record) time.Duration
 	// Notice handles advance word from AWS. If it is nil, such events are ignored.
 	Notice func(context.Context, *slog.Logger, event.Notice) error
 	// Chores are further work for each sweep.

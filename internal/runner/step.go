@@ -33,6 +33,8 @@ type Wait struct {
 	reason  string
 	delay   time.Duration
 	restart bool
+	// peek is the pause between peeks, if there are any.
+	peek time.Duration
 }
 
 var (
@@ -44,6 +46,12 @@ var (
 
 // Park ends the invocation, and has the same message delivered again after about that delay.
 func Park(delay time.Duration, reason string) Wait { return Wait{reason: reason, delay: delay} }
+
+// WithPeeks has the message come back that often meanwhile, for Runner.Peek to say whether the wait is over.
+func (w Wait) WithPeeks(pause time.Duration) Wait {
+	w.peek = pause
+	return w
+}
 
 // IsPark reports whether the wait ends the invocation.
 func (w Wait) IsPark() bool { return w != Done && w != Restart }

@@ -58,7 +58,11 @@ func (s *scenario) open(t *testing.T, seed uint64, on stage) (*world, config.Con
 	cfg, err := config.Load(path)
 	require.NoError(t, err)
 	joinAfter := s.upTo(on.unit / 2)
-	w := on.build(t, s.groups(), func(m *kubelet.Machine) { m.JoinAfter = joinAfter })
+	w := on.build(t, s.groups(), func(m *kubelet.Machine) {
+		if m.JoinAfter = joinAfter; s.boot != nil {
+			s.boot(m)
+		}
+	})
 	w.close = sync.OnceFunc(w.close)
 	t.Cleanup(w.close)
 	w.log, err = os.CreateTemp("", fmt.Sprintf("asg-drainer-chaos-%d-*.log", seed))

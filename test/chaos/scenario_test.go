@@ -15,6 +15,7 @@ import (
 
 	"github.com/asg-drainer/asg-drainer/internal/sandbox"
 	"github.com/asg-drainer/asg-drainer/internal/sandbox/awssim"
+	"github.com/asg-drainer/asg-drainer/internal/sandbox/kubelet"
 	"github.com/asg-drainer/asg-drainer/internal/sandbox/manifest"
 )
 
@@ -43,7 +44,9 @@ type scenario struct {
 	marked, ambiguous, perishable bool
 	discover                      bool
 	// fleet is a number of further groups of one instance, which are found by their tag.
-	fleet   int
+	fleet int
+	// boot changes how a machine joins.
+	boot    func(*kubelet.Machine)
 	apps    []manifest.App
 	budgets string
 	// mends are what an operator does once the storm is over, without which nothing could end.

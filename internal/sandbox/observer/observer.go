@@ -97,6 +97,12 @@ func (o *Observer) breach(rule int, what string) {
 	}
 }
 
+// Breaches are the violations seen so far, without those that only the end of a run can show.
+func (o *Observer) Breaches() []Violation {
+	defer o.lock()()
+	return slices.Clone(o.violations)
+}
+
 // Doom says that Spot is about to reclaim the instance, or that it is about to crash.
 func (o *Observer) Doom(instance string) {
 	defer o.lock()()
