@@ -149,7 +149,10 @@ func (w *World) background(work func(context.Context)) {
 
 // MachineOf is the instance as its kubelet sees it.
 func MachineOf(instance awssim.Instance) kubelet.Machine {
+	// A Node has eight times the room of its type, so that a few can hold many pods.
+	vCPUs, gib, _ := awssim.TypeShape(instance.Type)
 	return kubelet.Machine{
+		CPUs: 8 * int64(vCPUs), GiB: 8 * int64(gib),
 		ID: instance.ID, NodeName: instance.PrivateDNS, Group: instance.Group, Zone: instance.Zone, IP: instance.PrivateIP,
 		Running: instance.Power == "running", Terminated: instance.Power == "terminated",
 		NeverJoins: instance.Image == awssim.BadImage || instance.External,

@@ -9,6 +9,7 @@ import (
 func ec2Operations() map[string]operation {
 	return map[string]operation{
 		"DescribeInstances":               {run: (*Cloud).describeInstances},
+		"DescribeInstanceTypes":           {run: (*Cloud).describeTypes},
 		"DescribeLaunchTemplateVersions":  onTemplate((*Cloud).describeVersions),
 		"CreateLaunchTemplateVersion":     onTemplate((*Cloud).createVersion),
 		"ModifyLaunchTemplate":            onTemplate((*Cloud).modifyTemplate),

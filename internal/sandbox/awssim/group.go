@@ -70,6 +70,7 @@ type Instance struct {
 	Group      string
 	Zone       string
 	Image      string
+	Type       string
 	PrivateIP  string
 	PrivateDNS string
 	LaunchedAt time.Time
@@ -99,6 +100,7 @@ func (c *Cloud) CreateGroup(spec GroupSpec) {
 	g := &group{GroupSpec: spec, id: uuid(), zone: Region + string(rune('a'+len(c.groups)%3)), maximum: 1000, hooks: map[string]HookSpec{}}
 	template := &launchTemplate{
 		id: "lt-0" + randomHex(16), name: spec.Name, images: []string{spec.Image}, defaultVersion: 1, role: spec.NodeRole,
+		types: map[int]string{},
 	}
 	c.templates[template.id], g.source.templateSpec = template, templateSpec{template, "1"}
 	c.groups[spec.Name] = g
@@ -190,7 +192,7 @@ func (c *Cloud) newInstance(g *group) *instance {
 	from := origins[c.launches%len(origins)]
 	i := &instance{group: g, origin: from, Instance: Instance{
 		ID: "i-0" + randomHex(16), Group: g.Name, Zone: g.zone, External: g.External, Image: c.resolveImage(from.image()), LaunchedAt: time.Now(),
-		PrivateIP: ip, PrivateDNS: "ip-" + strings.ReplaceAll(ip, ".", "-") + ".ec2.internal",
+		Type: from.instanceType, PrivateIP: ip, PrivateDNS: "ip-" + strings.ReplaceAll(ip, ".", "-") + ".ec2.internal",
 	}}
 	c.instances[i.ID] = i
 	g.members = append(g.members, i)

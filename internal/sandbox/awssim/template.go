@@ -8,13 +8,13 @@ import (
 	"strings"
 )
 
-const defaultType = "m7g.large"
-
 type launchTemplate struct {
 	id, name string
 	// images has the image of each version, from 1.
 	images         []string
 	defaultVersion int
+	// types has the instance type of each version that does not have the default.
+	types map[int]string
 	// role is the role in its instance profile, if it has one.
 	role string
 }
@@ -45,6 +45,8 @@ type origin struct {
 	configuration string
 	instanceType  string
 }
+
+func (t *launchTemplate) typeOf(version int) string { return cmp.Or(t.types[version], defaultType) }
 
 func (s templateSpec) number() int {
 	switch s.version {
@@ -82,7 +84,7 @@ func (s source) origins() []origin {
 		return []origin{{configuration: s.configuration, instanceType: defaultType}}
 	}
 	if s.overrides == nil {
-		return []origin{{template: s.template, version: s.number(), instanceType: defaultType}}
+		return []origin{{template: s.template, version: s.number(), instanceType: s.template.typeOf(s.number())}}
 	}
 	var origins []origin
 	for _, o := range s.overrides {
@@ -174,7 +176,7 @@ func onTemplate(run func(*Cloud, *request, *launchTemplate) ([]byte, *apiError))
 func (t *launchTemplate) describeVersion(name string, version int, image string) element {
 	return wrap(name, leaf("launchTemplateId", t.id), leaf("launchTemplateName", t.name), count("versionNumber", version),
 		flag("defaultVersion", version == t.defaultVersion),
-		wrap("launchTemplateData", leaf("imageId", image), leaf("instanceType", defaultType)))
+		wrap("launchTemplateData", leaf("imageId", image), leaf("instanceType", t.typeOf(version))))
 }
 
 func (t *launchTemplate) describe() []byte {
@@ -225,6 +227,7 @@ func (c *Cloud) createVersion(r *request, t *launchTemplate) ([]byte, *apiError)
 		return nil, err
 	}
 	t.images = append(t.images, cmp.Or(r.form.Get("LaunchTemplateData.ImageId"), t.images[from-1]))
+	t.types[len(t.images)] = cmp.Or(r.form.Get("LaunchTemplateData.InstanceType"), t.types[from])
 	c.audit(r, nil)
 	return join(t.describeVersion("launchTemplateVersion", len(t.images), t.images[len(t.images)-1])), nil
 }

@@ -31,6 +31,8 @@ type Machine struct {
 	Group    string
 	Zone     string
 	IP       string
+	// CPUs and GiB are its Node's capacity: 16 and 64 if zero.
+	CPUs, GiB int64
 	// Running machines run their kubelet. The Node of a Terminated one is for the cloud controller.
 	Running    bool
 	Terminated bool

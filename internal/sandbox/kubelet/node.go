@@ -1,6 +1,7 @@
 package kubelet
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -98,8 +99,8 @@ func labelValue(name string) string {
 func (f *Fleet) register(ctx context.Context, m Machine) error {
 	room := corev1.ResourceList{
 		corev1.ResourcePods:   resource.MustParse("110"),
-		corev1.ResourceCPU:    resource.MustParse("16"),
-		corev1.ResourceMemory: resource.MustParse("64Gi"),
+		corev1.ResourceCPU:    *resource.NewQuantity(cmp.Or(m.CPUs, 16), resource.DecimalSI),
+		corev1.ResourceMemory: *resource.NewQuantity(cmp.Or(m.GiB, 64)<<30, resource.BinarySI),
 	}
 	node := &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{

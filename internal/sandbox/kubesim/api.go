@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 
 	corev1 "k8s.io/api/core/v1"
@@ -77,24 +78,30 @@ func (c *Cluster) RoundTrip(in *http.Request) (*http.Response, error) {
 func selects(query url.Values) func(object) bool {
 	byField := fields.ParseSelectorOrDie(query.Get("fieldSelector"))
 	byLabel, _ := labels.Parse(query.Get("labelSelector"))
+	name, _ := byField.RequiresExactMatch("metadata.name")
+	node, byNode := byField.RequiresExactMatch("spec.nodeName")
 	return func(o object) bool {
-		known := fields.Set{"metadata.name": o.GetName()}
-		if pod, isPod := o.(*corev1.Pod); isPod {
-			known["spec.nodeName"] = pod.Spec.NodeName
-		}
-		return byField.Matches(known) && byLabel.Matches(labels.Set(o.GetLabels()))
+		pod, isPod := o.(*corev1.Pod)
+		isThere := !byNode || (isPod && pod.Spec.NodeName == node)
+		return isThere && (name == "" || name == o.GetName()) && byLabel.Matches(labels.Set(o.GetLabels()))
 	}
 }
 
 func (c *Cluster) list(query url.Values, resource string) *http.Response {
-	selected := selects(query)
+	selected, items := selects(query), []object{}
+	for _, o := range c.objects[resource] {
+		if selected(o) {
+			items = append(items, o)
+		}
+	}
+	slices.SortFunc(items, func(a, b object) int { return strings.Compare(a.GetName(), b.GetName()) })
 	return wire.JSON(http.StatusOK, struct {
 		metav1.TypeMeta
 		Metadata metav1.ListMeta `json:"metadata"`
 		Items    []object        `json:"items"`
 	}{
 		listTypes[resource], metav1.ListMeta{ResourceVersion: strconv.Itoa(len(c.log))},
-		slices.DeleteFunc(all[object](c, resource), func(o object) bool { return !selected(o) }),
+		items,
 	})
 }
 

@@ -36,21 +36,27 @@ func (c *Cluster) control() {
 }
 
 func (c *Cluster) count(app string, test func(*corev1.Pod) bool) (count int) {
-	for _, pod := range all[*corev1.Pod](c, "pods") {
-		if pod.Labels["app"] == app && test(pod) {
+	for _, pod := range c.apps[app] {
+		if test(pod) {
 			count++
 		}
 	}
 	return count
 }
 
-// schedule picks the Node with the fewest of the app's pods, and one with no taint if it can.
+// schedule picks the Node with the fewest taints, then of the app's pods, then of all pods.
 func (c *Cluster) schedule(pod *corev1.Pod) {
 	nodes := slices.DeleteFunc(all[*corev1.Node](c, "nodes"), func(node *corev1.Node) bool {
 		return node.Spec.Unschedulable || !kubelet.IsReady(node)
 	})
+	siblings, others := map[string]int{}, map[string]int{}
+	for _, other := range c.running {
+		if others[other.Spec.NodeName]++; other.Labels["app"] == pod.Labels["app"] {
+			siblings[other.Spec.NodeName]++
+		}
+	}
 	cost := func(node *corev1.Node) int {
-		return 100*len(node.Spec.Taints) + c.count(pod.Labels["app"], func(other *corev1.Pod) bool { return other.Spec.NodeName == node.Name })
+		return 1e8*len(node.Spec.Taints) + 1e4*siblings[node.Name] + others[node.Name]
 	}
 	switch {
 	case len(nodes) > 0:
@@ -63,6 +69,14 @@ func (c *Cluster) schedule(pod *corev1.Pod) {
 		}}
 		c.put(pod)
 	}
+}
+
+// replicaSetOf is the one ReplicaSet of a Deployment, which never rolls out.
+func replicaSetOf(d *appsv1.Deployment) *appsv1.ReplicaSet {
+	set := &appsv1.ReplicaSet{Spec: appsv1.ReplicaSetSpec{Replicas: d.Spec.Replicas, Selector: d.Spec.Selector, Template: d.Spec.Template}}
+	set.Name, set.Namespace = d.Name, d.Namespace
+	set.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(d, d.GroupVersionKind())}
+	return set
 }
 
 // recount brings the budget's status up to date, and returns it.

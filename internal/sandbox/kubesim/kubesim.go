@@ -1,5 +1,5 @@
 // Package kubesim is a small Kubernetes in memory, for runs under a fake clock, where the real
-// control plane cannot go. It has Nodes, pods, ReplicaSets and budgets, and no volumes.
+// control plane cannot go. It has Nodes, pods, Deployments, ReplicaSets and budgets, and no volumes.
 package kubesim
 
 import (
@@ -11,11 +11,13 @@ import (
 	"sync"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes/scheme"
 
@@ -42,7 +44,9 @@ type Cluster struct {
 	mu sync.Mutex
 	// objects is keyed by resource and name: there is one namespace.
 	objects map[string]map[string]object
-	log     []change
+	// apps has the pods again, by their label app and their name.
+	apps map[string]map[string]*corev1.Pod
+	log  []change
 	// compacted is the oldest version from which a watch can start.
 	compacted int
 	// changed is closed and replaced whenever a watch should look again.
@@ -60,7 +64,10 @@ type Cluster struct {
 // New returns an empty cluster.
 func New() *Cluster {
 	return &Cluster{
-		objects: map[string]map[string]object{"nodes": {}, "pods": {}, "replicasets": {}, "poddisruptionbudgets": {}, "volumeattachments": {}},
+		objects: map[string]map[string]object{
+			"nodes": {}, "pods": {}, "deployments": {}, "replicasets": {}, "poddisruptionbudgets": {}, "volumeattachments": {},
+		},
+		apps:    map[string]map[string]*corev1.Pod{},
 		changed: make(chan struct{}), machines: map[string]kubelet.Machine{}, running: map[string]*corev1.Pod{},
 	}
 }
@@ -101,6 +108,15 @@ func (c *Cluster) write(kind watch.EventType, o object) {
 	if c.objects[plural.Resource][o.GetName()] = o; kind == watch.Deleted {
 		delete(c.objects[plural.Resource], o.GetName())
 	}
+	if pod, isPod := o.(*corev1.Pod); isPod {
+		app := pod.Labels["app"]
+		if c.apps[app] == nil {
+			c.apps[app] = map[string]*corev1.Pod{}
+		}
+		if c.apps[app][pod.Name] = pod; kind == watch.Deleted {
+			delete(c.apps[app], pod.Name)
+		}
+	}
 	c.log = append(c.log, change{plural.Resource, kind, o})
 	c.signal()
 	if !c.scheduled {
@@ -129,7 +145,13 @@ func (c *Cluster) Apply(_ context.Context, manifests string) error {
 		if err != nil {
 			return err
 		}
-		c.put(decoded.(object))
+		deployment, isDeployment := decoded.(*appsv1.Deployment)
+		if isDeployment {
+			deployment.Spec.Strategy.RollingUpdate = &appsv1.RollingUpdateDeployment{MaxUnavailable: new(intstr.FromString("25%"))}
+		}
+		if c.put(decoded.(object)); isDeployment {
+			c.put(replicaSetOf(deployment))
+		}
 	}
 	return nil
 }

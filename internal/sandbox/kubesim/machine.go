@@ -6,6 +6,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/asg-drainer/asg-drainer/internal/sandbox/kubelet"
@@ -45,7 +46,10 @@ func (c *Cluster) register(m kubelet.Machine) {
 		c.put(&corev1.Node{
 			ObjectMeta: metav1.ObjectMeta{Name: m.NodeName},
 			Spec:       corev1.NodeSpec{ProviderID: "aws:///" + m.Zone + "/" + m.ID},
-			Status:     corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
+			Status: corev1.NodeStatus{
+				Allocatable: corev1.ResourceList{corev1.ResourcePods: resource.MustParse("110")},
+				Conditions:  []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
+			},
 		})
 	}
 }

@@ -22,6 +22,8 @@ type App struct {
 	Spread          bool
 	Annotations     map[string]string
 	MinReadySeconds int32
+	// Hash, if set, names its ReplicaSet and labels its pods as a Deployment would.
+	Hash string
 	// Edit makes any other change to the pod.
 	Edit func(*corev1.PodSpec)
 }
@@ -96,15 +98,27 @@ func (a App) DaemonSet() string {
 
 // ReplicaSet is the app as a ReplicaSet that its Deployment would adopt.
 func (a App) ReplicaSet() string {
-	meta := a.meta()
-	meta.Labels = a.selector().MatchLabels
+	meta, template := a.meta(), a.hashed()
+	if meta.Labels = template.Labels; a.Hash != "" {
+		meta.Name += "-" + a.Hash
+	}
 	return render(&appsv1.ReplicaSet{TypeMeta: kind("apps/v1", "ReplicaSet"), ObjectMeta: meta,
-		Spec: appsv1.ReplicaSetSpec{Replicas: new(int32(a.Replicas)), Selector: a.selector(), Template: a.template()}})
+		Spec: appsv1.ReplicaSetSpec{
+			Replicas: new(int32(a.Replicas)), Selector: &metav1.LabelSelector{MatchLabels: template.Labels}, Template: template,
+		}})
+}
+
+func (a App) hashed() corev1.PodTemplateSpec {
+	template := a.template()
+	if a.Hash != "" {
+		template.Labels[appsv1.DefaultDeploymentUniqueLabelKey] = a.Hash
+	}
+	return template
 }
 
 // Replica is one of the app's pods, with no controller until one adopts it.
 func (a App) Replica(name string) *corev1.Pod {
-	template := a.template()
+	template := a.hashed()
 	template.Name, template.Namespace = name, metav1.NamespaceDefault
 	return &corev1.Pod{TypeMeta: kind("v1", "Pod"), ObjectMeta: template.ObjectMeta, Spec: template.Spec}
 }

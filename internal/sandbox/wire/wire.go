@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/utils/ptr"
 )
 
 // Transport is a function as an http.RoundTripper.
@@ -73,8 +74,8 @@ func ReadKubernetes(in *http.Request) Kubernetes {
 		_ = json.Unmarshal(r.Body, &patch)
 		r.UID, r.Version = patch.UID, patch.ResourceVersion
 	}
-	if p := r.Options.Preconditions; p != nil && p.UID != nil {
-		r.UID = *p.UID
+	if p := r.Options.Preconditions; p != nil {
+		r.UID, r.Version = ptr.Deref(p.UID, ""), ptr.Deref(p.ResourceVersion, "")
 	}
 	return r
 }
