@@ -8,6 +8,10 @@ cluster:
 groups:
   - name: workers
 
+# Drain as many nodes at once as their workloads allow.
+drain:
+  maxConcurrent: auto
+
 # For a private API endpoint:
 # network:
 #   vpcId: vpc-0123456789abcdef0

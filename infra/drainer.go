@@ -22,6 +22,7 @@ func (in *Installation) addDrainer() (err error) {
 		onGroups = append(onGroups, "autoscaling:TerminateInstanceInAutoScalingGroup")
 	}
 	allow(in.Drainer, []string{"sqs:SendMessage"}, in.LaunchQueue.QueueArn())
+	allow(in.Drainer, []string{"lambda:GetAccountSettings"}, everything)
 	in.allowUserSteps()
 	if in.cfg.AnyGroup(func(g config.Group) bool { return g.Drain.WatchTargets }) {
 		allow(in.Drainer, []string{

@@ -53,9 +53,11 @@ func (in *Installation) addMonitoring() {
 		// A function sweeps ten times in that period.
 		func(props *awscloudwatch.AlarmProps) { props.Threshold = new(5.0) })
 	for i, function := range []awslambda.Function{in.Drainer, in.Replacer} {
-		dropped := function.Metric(new("RecursiveInvocationsDropped"), &awscloudwatch.MetricOptions{Statistic: new("Sum")})
-		const description = "Lambda has dropped invocations as recursive. Next: drainctl replay --stuck"
-		alarm([]string{"drainer", "replacer"}[i]+"-recursion", description, dropped, asIs)
+		program, sum := []string{"drainer", "replacer"}[i], &awscloudwatch.MetricOptions{Statistic: new("Sum")}
+		alarm(program+"-recursion", "Lambda has dropped invocations as recursive. Next: drainctl replay --stuck",
+			function.Metric(new("RecursiveInvocationsDropped"), sum), asIs)
+		alarm(program+"-throttled", "The account's Lambda concurrency is used up, so messages come late. Next: drainctl doctor",
+			function.MetricThrottles(sum), asIs)
 	}
 	if in.cfg.Alerts.Dashboard {
 		widgets = append(widgets, awscloudwatch.NewGraphWidget(&awscloudwatch.GraphWidgetProps{

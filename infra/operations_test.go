@@ -43,7 +43,7 @@ func TestStackHoldsNoGroupOrVolumeAndItsAlarmsTellTheTopic(t *testing.T) {
 	}
 	require.ElementsMatch(t, []string{
 		"StuckActions", "StuckActions", "FailedChores", "ApproximateNumberOfMessagesVisible",
-		"RecursiveInvocationsDropped", "RecursiveInvocationsDropped",
+		"RecursiveInvocationsDropped", "RecursiveInvocationsDropped", "Throttles", "Throttles",
 	}, metrics)
 	require.Len(t, s.IDs("AWS::CloudWatch::Dashboard"), 1)
 	require.Empty(t, synthesize(t, smallest+"hooks: false\n").IDs(hookType))

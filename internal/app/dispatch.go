@@ -12,6 +12,7 @@ import (
 
 	"github.com/asg-drainer/asg-drainer/internal/admin"
 	"github.com/asg-drainer/asg-drainer/internal/admin/console"
+	"github.com/asg-drainer/asg-drainer/internal/cloud/quota"
 	"github.com/asg-drainer/asg-drainer/internal/cloud/targets"
 	"github.com/asg-drainer/asg-drainer/internal/runner"
 )
@@ -100,9 +101,10 @@ func (serve typed[In, Out]) Invoke(ctx context.Context, raw []byte) ([]byte, err
 type nothing struct{}
 
 // shared is what both functions serve.
-func (env Environment) shared(r *runner.Runner, balancers *targets.Client) dispatch {
+func (env Environment) shared(r *runner.Runner, balancers *targets.Client, concurrency *quota.Lambda) dispatch {
 	operator := console.Console{
-		Config: env.Config, Resources: env.Resources, Cluster: env.Cluster, Checker: env.checker(r.Lifecycle), Runner: r, Targets: balancers,
+		Config: env.Config, Resources: env.Resources, Cluster: env.Cluster, Checker: env.checker(r.Lifecycle), Runner: r,
+		Targets: balancers, Quota: concurrency,
 	}
 	return dispatch{
 		fromQueue: handler(func(ctx context.Context, batch events.SQSEvent) (events.SQSEventResponse, error) {

@@ -2,7 +2,9 @@ package app
 
 import (
 	"github.com/aws/aws-lambda-go/lambda"
+	lambdaapi "github.com/aws/aws-sdk-go-v2/service/lambda"
 
+	"github.com/asg-drainer/asg-drainer/internal/cloud/quota"
 	"github.com/asg-drainer/asg-drainer/internal/event"
 	"github.com/asg-drainer/asg-drainer/internal/interruption"
 	"github.com/asg-drainer/asg-drainer/internal/roll/failure"
@@ -19,6 +21,7 @@ func Drainer(env Environment) lambda.Handler {
 		Installation:  cfg.Name,
 		ClusterName:   cfg.Cluster.Name,
 		MaxConcurrent: cfg.MaxConcurrent,
+		Quota:         &quota.Lambda{Client: lambdaapi.NewFromConfig(env.AWS), Table: r.Table},
 		Groups:        cfg.Groups,
 		Settings:      cfg.Group,
 		Cluster:       env.Cluster,
@@ -33,7 +36,7 @@ func Drainer(env Environment) lambda.Handler {
 	notices := interruption.Notices{
 		Region: env.AWS.Region, Hook: cfg.TerminateHook(), Groups: cfg.Groups, Lifecycle: r.Lifecycle, Alerts: r.Alerts,
 	}
-	r.Plan, r.Notice = flow.Plan, notices.Handle
+	r.Plan, r.Peek, r.Notice = flow.Plan, flow.Peek, notices.Handle
 	r.Chores = []runner.Chore{{Name: "queues", Do: flow.PruneQueues}}
-	return env.shared(r, &flow.Targets)
+	return env.shared(r, &flow.Targets, flow.Quota)
 }

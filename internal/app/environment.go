@@ -7,6 +7,7 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -39,6 +40,8 @@ type Environment struct {
 // Load reads the bundled configuration and the environment variables. If it cannot, it logs
 // why and ends the process.
 func Load() Environment {
+	// The heap is small, and the function's share of a processor is what it lacks.
+	debug.SetGCPercent(200)
 	log := newLogger(os.Stdout)
 	klog.SetSlogLogger(log)
 	env, err := load(log)

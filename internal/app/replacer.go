@@ -44,7 +44,7 @@ func Replacer(env Environment) lambda.Handler {
 		{Name: "healing", Do: healer.Sweep}, {Name: "rolls", Do: roller.Sweep}, {Name: "discovery", Do: discoverer.Sweep},
 	}
 
-	serves := env.shared(r, nil)
+	serves := env.shared(r, nil, nil)
 	serves[rollCommand] = handler(func(ctx context.Context, command admin.Command) (admin.RollResponse, error) {
 		return roller.Serve(ctx, *command.Roll), nil
 	})

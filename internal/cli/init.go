@@ -70,6 +70,7 @@ func (s *session) draft(ctx context.Context, cluster string) (string, error) {
 	text.WriteString("\n# With no hooks, nothing is drained or changed. Deploy, try drainctl doctor and drainctl plan,\n" +
 		"# then set this to true and deploy again.\nhooks: false\n")
 	draftGroups(&text, groups, name)
+	text.WriteString("\n# Drain as many nodes at once as their workloads allow.\ndrain:\n  maxConcurrent: auto\n")
 	vpc := out.Cluster.ResourcesVpcConfig
 	if vpc != nil && (!vpc.EndpointPublicAccess || !slices.Contains(vpc.PublicAccessCidrs, "0.0.0.0/0")) {
 		fmt.Fprintf(&text, `

@@ -78,6 +78,7 @@ func (s *session) extend(ctx context.Context, a account, arguments []string) err
 	}
 	var deadline time.Time
 	err = a.intervene(ctx, hook, store.Record{}, func(record *store.Record) (_ string, err error) {
+		record.Drain.Pause(false)
 		if deadline, err = extended(*record, by, time.Now()); err != nil {
 			return "", err
 		}

@@ -23,6 +23,8 @@ type Config struct {
 	FunctionTimeout     time.Duration
 	LogRetentionDays    int
 	MaxConcurrent       Concurrency
+	// RollMaxGroups is how many groups are rolled at once.
+	RollMaxGroups int
 	// Hooks is false for an installation that creates none.
 	Hooks bool
 	// Discover adopts tagged groups, which get the Shared settings. Without it those are the defaults.
@@ -111,6 +113,7 @@ func defaults() Config {
 		Shared:           defaultSettings(),
 		Alerts:           Alerts{Dashboard: true},
 		MaxConcurrent:    Concurrency{Value: 1},
+		RollMaxGroups:    1,
 	}
 }
 

@@ -36,11 +36,14 @@ func TestSmallestFileGetsTheDefaults(t *testing.T) {
 	require.Equal(t, "asg-drainer-prod-terminate", cfg.TerminateHook())
 	require.Equal(t, 15*time.Minute, cfg.FunctionTimeout)
 	require.True(t, cfg.Cluster.AccessEntry)
+	require.Equal(t, Concurrency{Value: 1}, cfg.MaxConcurrent)
+	require.Equal(t, 1, cfg.RollMaxGroups)
 }
 
 func TestExampleIsValid(t *testing.T) {
-	_, err := Load("../../drainer.example.yaml")
+	cfg, err := Load("../../drainer.example.yaml")
 	require.NoError(t, err)
+	require.Equal(t, Concurrency{Auto: true}, cfg.MaxConcurrent)
 }
 
 func TestErrorsNameTheLineAndTheFix(t *testing.T) {
@@ -57,6 +60,8 @@ func TestErrorsNameTheLineAndTheFix(t *testing.T) {
 		"  - name: arn:aws:autoscaling:x": `drainer.yaml:6: groups[1].name: ` +
 			`"arn:aws:autoscaling:x" is not valid; write the Auto Scaling group's name`,
 		"network: {vpcId: vpc-01234567}": `drainer.yaml:6: network: the key "subnetIds" is missing`,
+		"    roll: {maxGroups: 2}":       `drainer.yaml:6: groups[0].roll.maxGroups: this holds for the whole cluster`,
+		"roll: {maxGroups: 0}":           `drainer.yaml:6: roll.maxGroups: "0" is not valid`,
 		"drain: {maxConcurrent: 0}": `drainer.yaml:6: drain.maxConcurrent: ` +
 			`"0" is not valid; write a count`,
 		"drain: {onDeadline: force}": `write one of hold retain delete terminate`,

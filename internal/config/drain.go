@@ -44,10 +44,12 @@ type Replace struct {
 	OnMaintenance bool
 }
 
-// Concurrency is how many nodes may evict at a time: a count, or a percentage of the instances.
+// Concurrency is how many nodes may evict at a time: a count, a percentage of the instances, or as many as
+// their workloads allow.
 type Concurrency struct {
 	Value   int
 	Percent bool
+	Auto    bool
 }
 
 // Of returns the limit for a fleet of that size. It rounds down, but never to nothing.
@@ -59,7 +61,11 @@ func (c Concurrency) Of(fleet int) int {
 }
 
 func (c *Concurrency) read(v value) error {
-	return scalar("a count from 1 to 1000, or a percentage such as 10%", func(text string) bool {
+	return scalar("a count from 1 to 1000, or a percentage such as 10%, or auto", func(text string) bool {
+		if strings.EqualFold(text, "auto") {
+			*c = Concurrency{Auto: true}
+			return true
+		}
 		text, c.Percent = strings.CutSuffix(text, "%")
 		n, err := strconv.Atoi(strings.TrimSpace(text))
 		c.Value = n

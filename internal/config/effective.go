@@ -75,11 +75,14 @@ func (c Config) Effective() *yaml.Node {
 	limit := mapping().count("maxConcurrent", c.MaxConcurrent.Value)
 	if c.MaxConcurrent.Percent {
 		limit = mapping().text("maxConcurrent", percent(c.MaxConcurrent.Value))
+	} else if c.MaxConcurrent.Auto {
+		limit = mapping().text("maxConcurrent", "auto")
 	}
+	groupLimit := mapping().count("maxGroups", c.RollMaxGroups)
 	if c.Discover {
-		c.Shared.spell(top, limit)
+		c.Shared.spell(top, limit, groupLimit)
 	} else {
-		top.section("drain", limit)
+		top.section("drain", limit).section("roll", groupLimit)
 	}
 	var groups []*yaml.Node
 	for _, g := range c.Groups {
@@ -101,11 +104,11 @@ func (g Group) spell() *yaml.Node {
 	if b.Interface.Tags != nil {
 		e.section("interface", mapping().tags(b.Interface.Tags).flag("vpcCni", b.Interface.VPCCNI))
 	}
-	g.Settings.spell(e, mapping())
+	g.Settings.spell(e, mapping(), mapping())
 	return &e.Node
 }
 
-func (s Settings) spell(into, drain *entries) {
+func (s Settings) spell(into, drain, roll *entries) {
 	d, r, h := s.Drain, s.Roll, s.Health
 	balancers := brief(d.BalancerWait)
 	if d.WatchTargets {
@@ -134,7 +137,7 @@ func (s Settings) spell(into, drain *entries) {
 	into.section("replace", mapping().flag("onRebalance", s.Replace.OnRebalance).flag("onMaintenance", s.Replace.OnMaintenance))
 	into.section("launch", mapping().flag("gate", s.Launch.Gate).span("readyTimeout", s.Launch.ReadyTimeout).
 		texts("startupTaints", s.Launch.StartupTaints))
-	into.section("roll", mapping().flag("auto", r.Auto).section("window", window).
+	into.section("roll", roll.flag("auto", r.Auto).section("window", window).
 		text("surge", percent(r.Surge)).text("canary", percent(r.Canary)).
 		span("canaryTime", r.CanaryTime).span("bakeTime", r.BakeTime).
 		flag("replaceProtected", r.ReplaceProtected).flag("replaceStandby", r.ReplaceStandby).

@@ -27,9 +27,10 @@ type Roll struct {
 	ImageParameters    []string
 }
 
-func (r *Roll) read(v value) error {
+func (r *Roll) reader(maxGroups reader) reader {
 	const longest = 48 * time.Hour
-	return keys{
+	k := keys{
+		"maxGroups":          maxGroups,
 		"auto":               boolean(&r.Auto),
 		"window":             r.Window.read,
 		"surge":              percentage(&r.Surge, 1, 100),
@@ -45,7 +46,8 @@ func (r *Roll) read(v value) error {
 		"nodeRoles": texts(&r.NodeRoles, 0, 20, `arn:aws[a-z-]*:iam::\d{12}:role/[\w+=,.@/-]+`,
 			"the ARN of the role in the nodes' instance profile, such as arn:aws:iam::111122223333:role/node"),
 		"imageParameters": texts(&r.ImageParameters, 0, 20, `[\w./-]+`, "an SSM parameter's name, such as /images/node"),
-	}.read(v)
+	}
+	return func(v value) error { return k.read(v) }
 }
 
 // Window is when rolls may start by themselves. The zero Window is always open.

@@ -26,7 +26,7 @@ func parse(file string, source []byte, loadCA readCA) (Config, error) {
 	shared := defaultSettings()
 	// The steps and groups are read last, since they depend on keys that may stand below them.
 	var steps, groups *value
-	err = shared.keys(c.MaxConcurrent.read, keys{
+	err = shared.keys(c.MaxConcurrent.read, number(&c.RollMaxGroups, 1, 100), keys{
 		"steps":    func(v value) error { steps = &v; return nil },
 		"name":     text(&c.Name, `[A-Za-z0-9][A-Za-z0-9-]{0,31}`, "up to 32 letters, digits and hyphens, such as prod"),
 		"cluster":  func(v value) error { return c.Cluster.read(v, loadCA) },
@@ -125,9 +125,9 @@ func (n *Network) read(v value) error {
 }
 
 // keys adds the keys that may stand both at the top and in a group.
-func (s *Settings) keys(maxConcurrent reader, k keys) keys {
+func (s *Settings) keys(maxConcurrent, maxGroups reader, k keys) keys {
 	k["drain"], k["replace"] = s.Drain.reader(maxConcurrent), s.Replace.read
-	k["launch"], k["roll"] = s.Launch.read, s.Roll.read
+	k["launch"], k["roll"] = s.Launch.read, s.Roll.reader(maxGroups)
 	k["attach"], k["health"] = s.Attach.read, s.Health.read
 	return k
 }
@@ -138,7 +138,7 @@ func clusterWide(v value) error {
 
 func (c *Config) readGroup(v value, shared Settings) error {
 	group := Group{Role: Worker, Settings: shared}
-	k := group.keys(clusterWide, group.memberKeys())
+	k := group.keys(clusterWide, clusterWide, group.memberKeys())
 	k["steps"] = group.Steps.reader(c.FunctionTimeout)
 	err := k.read(v, "name")
 	if conflict := group.check(); err == nil && conflict != nil {

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"log/slog"
+	mathrand "math/rand/v2"
 	"slices"
 	"time"
 
@@ -42,6 +43,9 @@ func (r *Runner) serve(ctx context.Context, log *slog.Logger, message events.SQS
 		case err != nil && job.live && (nearlySpent(message) || (job.isSpare && receives(message) >= spareReceives)):
 			log.Error("leaving the action to the sweep", "error", err)
 			return acknowledge
+		case asg.IsThrottle(err) && !job.isUrgent:
+			log.Warn("the message will be tried again", "error", err)
+			return redeliver(min(backOff(receives(message), job.isKnown), r.Timing.Heartbeat))
 		case err != nil:
 			return r.retry(log, message, err)
 		case admitted:
@@ -51,6 +55,16 @@ func (r *Runner) serve(ctx context.Context, log *slog.Logger, message events.SQS
 		}
 	}
 	return redeliver(time.Second)
+}
+
+// backOff spreads out the first messages of a whole fleet, so that they leave some of the request rate to the
+// nodes at work.
+func backOff(receives int, isKnown bool) time.Duration {
+	longest := 8 * time.Second << min(max(0, receives-1), 3)
+	if isKnown {
+		longest = time.Duration(2+receives/10) * time.Second
+	}
+	return time.Second + mathrand.N(longest)
 }
 
 // admit proves the action live and takes the lease on its record. If this message is not the
@@ -67,6 +81,7 @@ func (j *Job) admit(ctx context.Context, hint event.Hook) (admitted bool, next f
 		return false, redeliver(pause), nil
 	}
 
+	j.isKnown, j.isUrgent = record.IsOpen(), !record.ReclaimAt.IsZero() || !hint.ReclaimAt.IsZero()
 	ours := slices.Contains(r.Hook.Groups, hint.Group)
 	if ours {
 		action := asg.Action{Group: hint.Group, Hook: hint.Name, InstanceID: hint.InstanceID, Token: hint.Token}

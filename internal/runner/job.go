@@ -24,6 +24,8 @@ type Job struct {
 	log     *slog.Logger
 	// live is what the heartbeat at admission found.
 	live bool
+	// isKnown is true if the instance had an open record then, and isUrgent if Spot is reclaiming it.
+	isKnown, isUrgent bool
 	// isSpare is a replay that did not carry the action before. The sweep can send its like again.
 	isSpare    bool
 	alertTried map[string]time.Time

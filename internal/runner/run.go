@@ -19,6 +19,10 @@ const (
 
 const completeStep = "complete"
 
+// peekedHeartbeats is how many times longer than others a wait with peeks may go without a heartbeat. A thousand
+// waiters would otherwise use up Auto Scaling's request rate.
+const peekedHeartbeats = 5
+
 // run works on the action for as long as the invocation allows, and stores where it got to.
 func (j *Job) run(ctx context.Context) fate {
 	timing := j.runner.Timing
@@ -164,6 +168,9 @@ func (j *Job) failed(ctx context.Context, err error) Wait {
 
 func (j *Job) park(ctx context.Context, wait Wait) fate {
 	delay := min(wait.delay, j.runner.Timing.Heartbeat)
+	if wait.peek > 0 {
+		delay = min(wait.delay, peekedHeartbeats*j.runner.Timing.Heartbeat)
+	}
 	j.Record.Waiting, j.Record.WakeAt = wait.reason, time.Now().Add(delay)
 	next := redeliver(min(delay, cmp.Or(wait.peek, delay)))
 	if nearlySpent(j.message) {

@@ -29,6 +29,7 @@ type Omitted struct {
 	Left          int `json:"left,omitempty"`
 	Volumes       int `json:"volumes,omitempty"`
 	Awaited       int `json:"awaited,omitempty"`
+	Replaced      int `json:"replaced,omitempty"`
 	Returns       int `json:"returns,omitempty"`
 	Blockers      int `json:"blockers,omitempty"`
 	Unrecovered   int `json:"unrecovered,omitempty"`
@@ -80,6 +81,7 @@ func (r Record) bounded() Record {
 	boundSet(&d.Left, &omitted.Left, 16*kb)
 	boundSet(&d.Volumes, &omitted.Volumes, 24*kb)
 	boundSet(&d.Awaited, &omitted.Awaited, 64*kb)
+	boundSet(&d.Replaced, &omitted.Replaced, 2*kb)
 	boundSet(&d.Blockers, &omitted.Blockers, 16*kb)
 	boundSet(&d.Unrecovered, &omitted.Unrecovered, 8*kb)
 	boundMap(&d.Returns, &omitted.Returns)

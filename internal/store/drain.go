@@ -17,8 +17,13 @@ type Drain struct {
 	Blockers []drain.Blocker `json:"blockers,omitempty"`
 	// Unrecovered are the evicted workloads that were short of Ready pods when last checked.
 	Unrecovered []drain.Blocker `json:"unrecovered,omitempty"`
-	// DeadlineAt is set at the node's first turn. Only an operator moves it.
-	DeadlineAt     time.Time `json:"deadlineAt,omitzero"`
+	// DeadlineAt is set at the node's first turn. Only an operator moves it, and the end of a pause.
+	DeadlineAt time.Time `json:"deadlineAt,omitzero"`
+	// The node's timers stand still from PausedAt, while it waits for earlier nodes or for room, until ResumedAt.
+	PausedAt  time.Time `json:"pausedAt,omitzero"`
+	ResumedAt time.Time `json:"resumedAt,omitzero"`
+	// RoomSince is when a pod was first kept for a node that was still booting.
+	RoomSince      time.Time `json:"roomSince,omitzero"`
 	OnDeadline     string    `json:"onDeadline,omitempty"`
 	SilentSince    time.Time `json:"silentSince,omitzero"`
 	EmptiedAt      time.Time `json:"emptiedAt,omitzero"`
@@ -40,7 +45,34 @@ const operatorsTime = 10 * time.Minute
 
 // IsBlocked reports whether the node has given up its turn for something that is not expected to end by itself.
 func (d Drain) IsBlocked() bool {
-	return d.Yielded && (!drain.AreExpected(d.Blockers) || len(d.Turns) == 0 || time.Since(d.Turns[0].From) > operatorsTime)
+	return d.Yielded && (!drain.AreExpected(d.Blockers) || len(d.Turns) == 0 ||
+		min(time.Since(d.Turns[0].From), time.Since(d.ResumedAt)) > operatorsTime)
+}
+
+// Deadline is DeadlineAt, moved by the pause that is under way.
+func (d Drain) Deadline() time.Time {
+	if !d.PausedAt.IsZero() && d.PausedAt.Before(d.DeadlineAt) {
+		return d.DeadlineAt.Add(time.Since(d.PausedAt))
+	}
+	return d.DeadlineAt
+}
+
+// Pause stops the node's timers, or lets them go on.
+func (d *Drain) Pause(paused bool) {
+	switch {
+	case paused && d.PausedAt.IsZero():
+		d.PausedAt = time.Now()
+	case !paused && !d.PausedAt.IsZero():
+		d.DeadlineAt, d.PausedAt, d.ResumedAt = d.Deadline(), time.Time{}, time.Now()
+	}
+}
+
+// Unpaused is how long the timers have run since the last pause.
+func (d Drain) Unpaused() time.Duration {
+	if !d.PausedAt.IsZero() {
+		return 0
+	}
+	return time.Since(d.ResumedAt)
 }
 
 // TurnState belongs to the package turn.
@@ -49,6 +81,8 @@ type TurnState struct {
 	Yielded bool `json:"yielded,omitempty"`
 	// Turns are the times during which the node had permission to evict.
 	Turns []Turn `json:"turns,omitempty"`
+	// Number counts the nodes that had asked for a turn when this one first did, under maxConcurrent: auto.
+	Number int `json:"number,omitempty"`
 }
 
 // Turn is one spell of permission to evict.

@@ -28,6 +28,29 @@ type Waiter struct {
 	// Node is stored only for a holder.
 	Node  string    `json:"node,omitempty"`
 	Since time.Time `json:"since"`
+	// Serial is shared by waiters of which one at a time may be a holder.
+	Serial Key `json:"serial,omitempty"`
+	// Keys are stored only for a holder, and name what it has a part in.
+	Keys Keys `json:"keys,omitempty"`
+}
+
+func (w Waiter) bytes() int {
+	return waiterBytes + len(w.Node) + keyBytes*len(w.Keys) + 3*len(w.Serial)
+}
+
+// Doomed is a node whose pods count as down for every other, whether or not it has a turn.
+type Doomed struct {
+	Waiter
+	// GoneBy is when its pods should have gone. It is zero if nothing is about to remove them.
+	GoneBy time.Time `json:"goneBy,omitzero"`
+}
+
+// Wave is the nodes that are terminated at the same moment. None evicts until the rest are cordoned.
+type Wave struct {
+	From time.Time `json:"from"`
+	// Awaited counts those that have yet to ask for a turn. OpensAt is when the rest stop waiting for them.
+	Awaited int       `json:"awaited,omitempty"`
+	OpensAt time.Time `json:"opensAt"`
 }
 
 // Queue is a named semaphore that serves first come first. A place belongs to an instance, not to
@@ -41,6 +64,12 @@ type Queue struct {
 	// Fleet is the size that a percentage is taken of, as it was at CountedAt or larger before.
 	Fleet     int       `json:"fleet,omitempty"`
 	CountedAt time.Time `json:"countedAt,omitzero"`
+
+	// The rest is for maxConcurrent: auto. From Arrived and Admitted a waiter that is not stored can tell its place.
+	Arrived  int      `json:"arrived,omitempty"`
+	Admitted int      `json:"admitted,omitempty"`
+	Wave     Wave     `json:"wave,omitzero"`
+	Doomed   []Doomed `json:"doomed,omitempty"`
 }
 
 func index(waiters []Waiter, instance string) int {
@@ -70,23 +99,74 @@ func (q *Queue) Request(waiter Waiter, limit int) {
 	if q.Holds(waiter.Instance) {
 		return
 	}
-	if q.Place(waiter.Instance) < 0 {
-		q.Waiters = append(q.Waiters, Waiter{Instance: waiter.Instance, Since: waiter.Since})
-		slices.SortStableFunc(q.Waiters, func(a, b Waiter) int { return a.Since.Compare(b.Since) })
-	}
-	if len(q.Holders)+q.Place(waiter.Instance) < limit {
+	if q.Join(waiter); q.IsDue(waiter.Instance, limit) {
 		q.Seize(waiter)
 	}
 	q.Waiters = q.Waiters[:min(len(q.Waiters), MaxWaiters)]
 }
 
+// Join adds the waiter, in the order of arrival. The caller bounds their number.
+func (q *Queue) Join(waiter Waiter) {
+	if q.Place(waiter.Instance) < 0 {
+		q.Waiters = append(q.Waiters, Waiter{Instance: waiter.Instance, Since: waiter.Since, Serial: waiter.Serial})
+		slices.SortStableFunc(q.Waiters, func(a, b Waiter) int { return a.Since.Compare(b.Since) })
+	}
+}
+
+// IsDue reports whether the limit has room for the waiter and all ahead of it.
+func (q *Queue) IsDue(instance string, limit int) bool {
+	ahead, isBarred := q.contenders(instance)
+	return !isBarred && len(q.Holders)+ahead < limit
+}
+
+// contenders counts the waiters before the instance that lack only room. It is barred if another of its serial comes first.
+func (q *Queue) contenders(instance string) (ahead int, isBarred bool) {
+	busy := map[Key]bool{}
+	for i, other := range slices.Concat(q.Holders, q.Waiters) {
+		isBarred = other.Serial != "" && busy[other.Serial]
+		if busy[other.Serial] = true; other.Instance == instance {
+			return ahead, isBarred
+		}
+		if i >= len(q.Holders) && !isBarred {
+			ahead++
+		}
+	}
+	return ahead, false
+}
+
+func (q *Queue) hasRoomFor(waiter Waiter) bool {
+	size := waiter.bytes()
+	for _, holder := range q.Holders {
+		size += holder.bytes()
+	}
+	for _, doomed := range q.Doomed {
+		size += doomed.bytes() + waiterBytes/2
+	}
+	return size <= holdersRoom
+}
+
+// Doom lists the node, or brings its entry up to date, provided that the item has room.
+func (q *Queue) Doom(node Doomed) {
+	if i := q.DoomedPlace(node.Instance); i >= 0 {
+		q.Doomed[i].GoneBy = node.GoneBy
+	} else if q.hasRoomFor(node.Waiter) {
+		q.Doomed = append(q.Doomed, node)
+	}
+}
+
+// DoomedPlace is the instance's index in Doomed, or -1.
+func (q *Queue) DoomedPlace(instance string) int {
+	return slices.IndexFunc(q.Doomed, func(d Doomed) bool { return d.Instance == instance })
+}
+
+// Reprieve takes the instance out of Doomed.
+func (q *Queue) Reprieve(instance string) {
+	q.Doomed = slices.DeleteFunc(q.Doomed, func(d Doomed) bool { return d.Instance == instance })
+}
+
 // Seize admits the waiter whatever the limit, provided that the item has room for it.
 func (q *Queue) Seize(waiter Waiter) {
-	size := waiterBytes + len(waiter.Node)
-	for _, holder := range q.Holders {
-		size += waiterBytes + len(holder.Node)
-	}
-	if q.Holds(waiter.Instance) || size > holdersRoom {
+	if q.Holds(waiter.Instance) || !q.hasRoomFor(waiter) {
 		return
 	}
 	q.Waiters = without(q.Waiters, waiter.Instance)
@@ -108,7 +188,7 @@ func (q *Queue) Leave(instance string) {
 	}
 	q.Holders, q.Waiters = without(q.Holders, instance), without(q.Waiters, instance)
 	if len(q.Holders)+len(q.Waiters) == 0 {
-		*q = Queue{}
+		*q = Queue{Doomed: q.Doomed}
 	}
 }
 

@@ -159,16 +159,20 @@ func (t *Table) PutRecord(ctx context.Context, r *Record) error {
 
 // OpenRecords lists the records that have work left. The list can be a moment out of date.
 func (t *Table) OpenRecords(ctx context.Context, transition event.Transition) ([]Record, error) {
-	return t.records(ctx, transition, true)
+	return decodeRecords(t.list(ctx, transition.Short(), true))
 }
 
 // AllRecords lists the finished records too.
 func (t *Table) AllRecords(ctx context.Context, transition event.Transition) ([]Record, error) {
-	return t.records(ctx, transition, false)
+	return decodeRecords(t.list(ctx, transition.Short(), false))
 }
 
-func (t *Table) records(ctx context.Context, transition event.Transition, onlyOpen bool) ([]Record, error) {
-	items, err := t.list(ctx, transition.Short(), onlyOpen)
+// SomeRecords lists about 2 MB of all records. They are in the order of their instances' ids, and so a fair sample.
+func (t *Table) SomeRecords(ctx context.Context, transition event.Transition) ([]Record, error) {
+	return decodeRecords(t.listPages(ctx, transition.Short(), false, 2))
+}
+
+func decodeRecords(items []item, err error) ([]Record, error) {
 	if err != nil {
 		return nil, err
 	}

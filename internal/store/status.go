@@ -18,7 +18,7 @@ func (r *Record) Next() (at time.Time, then string) {
 	switch now := time.Now(); {
 	case !r.ReclaimAt.IsZero():
 		return r.ReclaimAt, "Spot reclaims it"
-	case r.Drain.DeadlineAt.After(now):
+	case r.Drain.DeadlineAt.After(now) && r.Drain.PausedAt.IsZero():
 		return r.Drain.DeadlineAt, r.Drain.OnDeadline
 	case r.Launch.GateUntil.After(now):
 		return r.Launch.GateUntil, "the gate gives up"
@@ -31,7 +31,7 @@ func (r *Record) Next() (at time.Time, then string) {
 // on an alert's having been delivered, since its alarm is what covers for one that was not.
 func (r *Record) IsStuck() bool {
 	const patience = 5 * time.Minute
-	overdue := !r.Drain.DeadlineAt.IsZero() && time.Now().After(r.Drain.DeadlineAt)
+	overdue := !r.Drain.DeadlineAt.IsZero() && time.Now().After(r.Drain.Deadline())
 	failing := !r.FailingSince.IsZero() && time.Since(r.FailingSince) > patience
 	alerted := slices.ContainsFunc(r.Announced, func(topic string) bool {
 		kind, _, _ := strings.Cut(strings.TrimPrefix(topic, "alert:"), "#")

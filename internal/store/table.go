@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"math"
 	"strconv"
 	"time"
 
@@ -64,6 +65,10 @@ func (t *Table) get(ctx context.Context, k key) (item, error) {
 
 // list returns the items of one kind, or only the open ones, from an index that can lag behind the table.
 func (t *Table) list(ctx context.Context, kind string, onlyOpen bool) ([]item, error) {
+	return t.listPages(ctx, kind, onlyOpen, math.MaxInt)
+}
+
+func (t *Table) listPages(ctx context.Context, kind string, onlyOpen bool, mostPages int) ([]item, error) {
 	in := &dynamodb.QueryInput{
 		TableName:                 &t.name,
 		ConsistentRead:            aws.Bool(!onlyOpen),
@@ -76,7 +81,7 @@ func (t *Table) list(ctx context.Context, kind string, onlyOpen bool) ([]item, e
 	}
 	pages := dynamodb.NewQueryPaginator(t.client, in)
 	var items []item
-	for pages.HasMorePages() {
+	for read := 0; read < mostPages && pages.HasMorePages(); read++ {
 		page, err := pages.NextPage(ctx)
 		if err != nil {
 			return nil, fmt.Errorf("listing %s records: %w", kind, err)

@@ -48,9 +48,11 @@ func (a aftermath) report(ctx context.Context) (runner.Wait, error) {
 	if outcome == store.Forced || outcome == store.Retained || outcome == store.Expired {
 		a.job.Alert(ctx, string(outcome), fmt.Sprintf("ended as %s: %s", outcome, detail))
 	}
+	a.state.Pause(false)
 	a.reportLostData(ctx)
 	_, lockErr := a.lock.Withdraw(ctx)
-	if err := errors.Join(lockErr, a.exit.End(ctx), a.keeper.turn.Withdraw(ctx)); err != nil || len(a.state.Awaited) > 0 {
+	err := errors.Join(lockErr, a.exit.End(ctx), a.keeper.turn.Withdraw(ctx), a.keeper.declare(ctx))
+	if err != nil || len(a.state.Awaited) > 0 {
 		return runner.Done, err
 	}
 	return runner.Done, a.keeper.tend(ctx)

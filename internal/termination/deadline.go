@@ -32,11 +32,35 @@ type deadlines struct {
 
 func (d *deadlines) isOverdue() bool {
 	// Under retain the instance need not die, so the last call would be no reason to bypass a budget.
-	return hasPassed(d.state.DeadlineAt) || (d.group.Drain.OnDeadline == config.Retain && hasPassed(d.node.mustStartAt()))
+	return hasPassed(d.state.Deadline()) || (d.group.Drain.OnDeadline == config.Retain && hasPassed(d.node.mustStartAt()))
 }
 
 // waitsAreOver ends the waits that last only until the deadline.
 func (d *deadlines) waitsAreOver() bool { return d.isOverdue() || !d.kind().canWait }
+
+// mayAwaitRoom bounds a wait that rests on a guess.
+func (d *deadlines) mayAwaitRoom() bool {
+	longest := min(d.group.Launch.ReadyTimeout, d.group.Drain.Deadline/2)
+	return !d.waitsAreOver() && !d.node.isSilent() && !hasPassed(d.node.urgentAt()) && !hasLasted(d.state.RoomSince, longest)
+}
+
+// doom reports whether other nodes must count this one's pods as down, and by when those should have gone.
+func (d *deadlines) doom() (isDoomed bool, goneBy time.Time) {
+	const slack = time.Minute
+	switch policy := d.group.Drain.OnDeadline; {
+	case d.record.Node.Name == "" || d.state.CleanedUp || d.record.Outcome == store.Drained || d.record.Outcome == store.Retained:
+		return false, time.Time{}
+	case !d.record.IsHeld():
+		return true, d.record.EndedAt.Add(2 * slack)
+	case !d.kind().canWait:
+		return true, d.kind().limits.DiesAt.Add(slack)
+	case d.node.isSilent():
+		return true, d.state.SilentSince.Add(d.group.Drain.DeadNodeTimeout + slack)
+	case d.isOverdue() && (policy == config.Delete || policy == config.Terminate):
+		return true, d.state.DeadlineAt.Add(windUp)
+	}
+	return d.isOverdue(), time.Time{}
+}
 
 // isOutOfTime reports whether the pods' last call leaves no more time for anything else.
 func (d *deadlines) isOutOfTime() bool {
@@ -44,7 +68,7 @@ func (d *deadlines) isOutOfTime() bool {
 }
 
 func (d *deadlines) isWindingUp() bool {
-	return d.group.Drain.OnDeadline == config.Terminate && d.isOverdue() && time.Since(d.state.DeadlineAt) < windUp
+	return d.group.Drain.OnDeadline == config.Terminate && d.isOverdue() && time.Since(d.state.Deadline()) < windUp
 }
 
 func (d *deadlines) mayForce() bool {
@@ -97,12 +121,12 @@ func (d *deadlines) announceStuck(ctx context.Context, why string) {
 	if d.isOverdue() {
 		return
 	}
-	blocked, left := time.Since(d.record.StartedAt).Round(time.Second), time.Until(d.state.DeadlineAt).Round(time.Second)
+	blocked, left := time.Since(d.record.StartedAt).Round(time.Second), time.Until(d.state.Deadline()).Round(time.Second)
 	d.job.Alert(ctx, "stuck", fmt.Sprintf("blocked for %s; in %s: %s\n%s", blocked, left, d.group.Drain.OnDeadline, why))
 }
 
 func (d *deadlines) announceIfNear(ctx context.Context, why string) {
-	left := time.Until(d.state.DeadlineAt)
+	left := time.Until(d.state.Deadline())
 	if left > 0 && left <= min(10*time.Minute, d.group.Drain.Deadline/4) && d.kind().canWait {
 		d.job.Alert(ctx, "deadline-near", fmt.Sprintf("reaches its deadline in %s, and then: %s\n%s\nFor more time: drainctl extend %s 1h",
 			left.Round(time.Second), d.group.Drain.OnDeadline, why, d.record.InstanceID))
@@ -112,6 +136,7 @@ func (d *deadlines) announceIfNear(ctx context.Context, why string) {
 // failed sees each error before the runner does. A deadline holds even when no step gets far enough to check it.
 func (d *deadlines) failed(ctx context.Context, err error) error {
 	err = cluster.Explain(err)
+	d.state.Pause(false)
 	if d.record.IsHeld() && hasLasted(d.record.FailingSince, d.group.Roll.UnreachableTimeout) {
 		d.reporter.stopRoll(ctx, "failing", "its drain keeps failing: "+err.Error())
 	}

@@ -16,6 +16,9 @@ import (
 	"github.com/asg-drainer/asg-drainer/internal/termination/userstep"
 )
 
+// quickDeregistration is how long a node waits for its load balancers inside its invocation, under auto.
+const quickDeregistration = 30 * time.Second
+
 // departure is what an emptied node waits for before its instance is let go.
 type departure struct {
 	instance
@@ -78,16 +81,24 @@ func (d departure) awaitDeregistration(ctx context.Context) (runner.Wait, error)
 		case d.node.Latest() == nil || hasPassed(d.kind().limits.LastCall):
 			return done, nil
 		}
-		p := d.exit.Advance(ctx, d.deadlines.forBalancers())
+		state, turn := d.deadlines.forBalancers(), d.keeper.turn
+		state.HoldsOthersUp = turn.IsHeld() && len(turn.Earlier()) == 0 && d.keeper.steps.needTurn()
+		p := d.exit.Advance(ctx, state)
+		d.state.Pause(p.Stage == balancer.Queued)
 		switch {
 		case p.Stage == balancer.Out:
 			return done, nil
 		case p.Stage == balancer.Unconfirmed:
 			d.job.Alert(ctx, "load-balancers", "goes without having been seen to leave its load balancers: "+p.Waiting)
 			return done, nil
-		case p.Stage == balancer.Kept && hasLasted(d.state.EmptiedAt, d.group.Drain.StallTimeout):
+		case p.Stage == balancer.Kept && min(time.Since(d.state.EmptiedAt), d.state.Unpaused()) >= d.group.Drain.StallTimeout:
 			d.keeper.stalled = true
 			d.deadlines.announceStuck(ctx, p.Waiting)
+		}
+		// Under auto, far more nodes than the ceiling can be here at once.
+		isLong := p.Stage == balancer.Queued || hasLasted(d.state.ExcludedAt, quickDeregistration)
+		if turn.Limit.Auto && isLong && !turn.IsHeld() && d.kind().canWait {
+			return finish(runner.Park(max(tick, time.Since(d.state.EmptiedAt)/10), p.Waiting)), nil
 		}
 		return progress{waiting: p.Waiting, next: p.Next}, nil
 	})

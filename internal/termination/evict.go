@@ -9,6 +9,7 @@ import (
 	"github.com/asg-drainer/asg-drainer/internal/clip"
 	"github.com/asg-drainer/asg-drainer/internal/config"
 	"github.com/asg-drainer/asg-drainer/internal/kube/drain"
+	"github.com/asg-drainer/asg-drainer/internal/kube/room"
 	"github.com/asg-drainer/asg-drainer/internal/runner"
 	"github.com/asg-drainer/asg-drainer/internal/termination/balancer"
 	"github.com/asg-drainer/asg-drainer/internal/termination/turn"
@@ -29,6 +30,7 @@ type eviction struct {
 	keeper    *keeper
 	deadlines *deadlines
 	exit      *balancer.Exit
+	room      *room.Search
 }
 
 func (e eviction) awaitTurn(ctx context.Context) (runner.Wait, error) {
@@ -40,10 +42,14 @@ func (e eviction) awaitTurn(ctx context.Context) (runner.Wait, error) {
 		e.state.DeadlineAt = time.Now().Add(e.group.Drain.Deadline)
 	}
 	e.state.OnDeadline = string(e.group.Drain.OnDeadline)
-	if e.turn.IsHeld() {
+	brief, cancel := context.WithTimeout(ctx, excludeTimeout)
+	defer cancel()
+	switch {
+	case !e.turn.IsHeld():
+	case e.turn.Limit.Auto:
+		e.exit.Survey(brief)
+	default:
 		// If the node cannot leave its load balancers yet, it tries again once its pods have gone.
-		brief, cancel := context.WithTimeout(ctx, excludeTimeout)
-		defer cancel()
 		if obstacle := e.exit.Begin(brief, e.forBalancers()); obstacle != "" {
 			e.job.Log().Info("staying in the load balancers for now", "reason", obstacle)
 		}
@@ -71,12 +77,19 @@ func (e eviction) askForTurn(ctx context.Context, view *drain.Drain) (progress, 
 	standing, err := e.turn.Ask(ctx, turn.Request{
 		Node: e.record.Node.Name, Arrived: e.record.StartedAt,
 		AtOnce: !canWait, UrgentAt: e.node.urgentAt(), MustStartAt: e.node.mustStartAt(),
+		Serial: serialOf(e.group), Keys: view.Keys(),
 	})
 	switch {
-	case err != nil || standing.Granted:
+	case err != nil || (standing.Granted && !canWait):
 		return done, err
+	case standing.Granted:
+		return done, runner.Sleep(ctx, standing.Sleep)
 	case standing.Sleep == 0:
 		return progress{waiting: standing.String(), next: time.Now().Add(headPoll)}, nil
+	case e.turn.Limit.Auto:
+		// Peeks find the turn. A full check, which notices a node that has died, comes at the latest when that is expected.
+		recheck := min(max(time.Minute, 3*standing.Sleep), time.Until(e.node.urgentAt()))
+		return finish(runner.Park(max(tick, recheck), standing.String()).WithPeeks(standing.Sleep)), nil
 	}
 	sleep := min(standing.Sleep, time.Until(e.node.urgentAt()))
 	return finish(runner.Park(max(tick, sleep), standing.String())), nil
@@ -103,11 +116,15 @@ func (e eviction) evictOnce(ctx context.Context, view *drain.Drain) (progress, e
 		const text = "gives up a surge, and evicts the pod if no budget forbids it: "
 		e.job.Alert(ctx, "surge", text+clip.Names(unsurged, e.record.Omitted.Unsurged))
 	}
-	if status.AwaitsBalancer {
-		brief, cancel := context.WithTimeout(ctx, excludeTimeout)
-		status.Next = earliest(status.Next, e.exit.Advance(brief, e.forBalancers()).Next)
-		cancel()
+	if status.AwaitsRoom {
+		e.state.RoomSince = earliest(e.state.RoomSince, time.Now())
 	}
+	if policy.Pace != nil && policy.Pace.IsEarly {
+		status.Next = time.Now().Add(turn.WavePoll)
+	}
+	exit := e.leaveBalancers(ctx, status)
+	status.Next = earliest(status.Next, exit.Next)
+	e.state.Pause(e.turn.IsHeld() && (status.IsQueueing() || exit.Stage == balancer.Queued))
 	if status.Remaining == 0 {
 		e.record.SetBlockers(nil)
 		e.state.EmptiedAt = earliest(e.state.EmptiedAt, time.Now())
@@ -136,12 +153,41 @@ func (e eviction) evictOnce(ctx context.Context, view *drain.Drain) (progress, e
 	return progress{waiting: waiting, next: status.Next}, nil
 }
 
+// leaveBalancers goes as far as a pod needs. Under auto the node also begins to leave when it begins to evict.
+func (e eviction) leaveBalancers(ctx context.Context, status drain.Status) balancer.Progress {
+	ctx, cancel := context.WithTimeout(ctx, excludeTimeout)
+	defer cancel()
+	state := e.forBalancers()
+	if status.AwaitsBalancer {
+		state.HoldsOthersUp = len(state.Rivals) == 0
+		return e.exit.Advance(ctx, state)
+	}
+	if e.turn.Limit.Auto && e.turn.IsHeld() && len(e.state.Awaited)+status.Going > 0 {
+		e.exit.Try(ctx, state)
+	}
+	return balancer.Progress{}
+}
+
 func (e eviction) policy(ctx context.Context, view *drain.Drain) (policy drain.Policy, err error) {
 	policy = e.kind().limits
-	policy.Rivals, err = e.turn.Rivals(ctx)
+	if e.turn.Limit.Auto && !e.needsNoTurn() {
+		policy.Pace, err = e.turn.Pace(ctx)
+		policy.Pace.Patience, policy.Rivals = e.group.Drain.RecoveryTimeout, slices.Concat(policy.Pace.Ahead, policy.Pace.Doomed)
+	} else {
+		policy.Rivals, err = e.turn.Rivals(ctx)
+	}
 	policy.Evict = e.turn.IsHeld() || e.needsNoTurn()
 	if e.turn.IsHeld() {
-		policy.Fronts = e.exit.Fronts(e.forBalancers(), e.turn.Since())
+		policy.Fronts = e.exit.Fronts(e.forBalancers(), time.Now().Add(-min(time.Since(e.turn.Since()), e.state.Unpaused())))
+	}
+	if e.turn.IsHeld() && e.deadlines.mayAwaitRoom() {
+		policy.ComingRoom = func(tenant drain.Tenant) string {
+			launch, err := e.room.Awaited(ctx, e.node.kube.Client, e.record.Node.Name, tenant)
+			if err != nil {
+				e.job.Log().Warn("could not tell whether the pods have room", "error", err)
+			}
+			return launch
+		}
 	}
 	policy.Overdue = e.deadlines.waitsAreOver()
 	policy.Force = e.deadlines.mayForce() && (policy.Evict || !view.HasWork())
@@ -152,7 +198,9 @@ func (e eviction) announce(ctx context.Context, blockers []drain.Blocker, waitin
 	if e.state.IsBlocked() && len(blockers) > 0 {
 		e.deadlines.announceStuck(ctx, waiting)
 	}
-	e.deadlines.announceIfNear(ctx, waiting)
+	if e.state.PausedAt.IsZero() {
+		e.deadlines.announceIfNear(ctx, waiting)
+	}
 	if slices.ContainsFunc(blockers, func(b drain.Blocker) bool { return !b.CanClear }) && e.job.Once("blocked") {
 		e.node.post(ctx, true, "DrainBlocked", waiting)
 	}

@@ -5,9 +5,11 @@ import (
 
 	"github.com/asg-drainer/asg-drainer/internal/cloud/asg"
 	"github.com/asg-drainer/asg-drainer/internal/cloud/health"
+	"github.com/asg-drainer/asg-drainer/internal/cloud/quota"
 	"github.com/asg-drainer/asg-drainer/internal/cloud/targets"
 	"github.com/asg-drainer/asg-drainer/internal/config"
 	"github.com/asg-drainer/asg-drainer/internal/kube/cluster"
+	"github.com/asg-drainer/asg-drainer/internal/kube/room"
 	"github.com/asg-drainer/asg-drainer/internal/roll/failure"
 	"github.com/asg-drainer/asg-drainer/internal/runner"
 	"github.com/asg-drainer/asg-drainer/internal/store"
@@ -22,6 +24,7 @@ type Flow struct {
 	Installation  string
 	ClusterName   string
 	MaxConcurrent config.Concurrency
+	Quota         *quota.Lambda
 	Groups        []config.Group
 	// Settings also answers for a group that has gone, and has left records behind.
 	Settings  func(group string) config.Group
@@ -61,8 +64,10 @@ func (f *Flow) assemble(job *runner.Job) (p parts) {
 	p.reporter = &reporter{instance: in, rolls: f.Rolls}
 	p.deadlines = &deadlines{instance: in, node: p.node, reporter: p.reporter, lifecycle: f.Lifecycle}
 
+	neighbours := &neighbours{client: f.Lifecycle, own: in.group, all: f.Groups, began: record.StartedAt}
 	ownTurn := &turn.Turn{
 		Table: f.Table, Instance: id, State: &in.state.TurnState, Limit: f.MaxConcurrent, CountFleet: f.countFleet, Log: job.Log,
+		Ceiling: f.Quota.Ceiling, ListLeaving: neighbours.in("Terminating:Wait"),
 		Ended: func() { in.state.Awaited, record.Omitted.Awaited = nil, 0 },
 	}
 	lock := quorum.Lock{
@@ -71,7 +76,11 @@ func (f *Flow) assemble(job *runner.Job) (p parts) {
 	}
 	exit := &balancer.Exit{
 		Targets: f.Targets, Table: f.Table, Instance: id, Node: p.node, Marks: p.node.marks, State: &in.state.BalancerState,
-		Settings: balancer.Settings{WatchTargets: settings.WatchTargets, Timeout: settings.BalancerTimeout, Wait: settings.BalancerWait},
+		ListNodes: neighbours.in("InService", "Terminating:Wait"),
+		Settings: balancer.Settings{
+			WatchTargets: settings.WatchTargets, Timeout: settings.BalancerTimeout, Wait: settings.BalancerWait,
+			IsPaced: f.MaxConcurrent.Auto,
+		},
 	}
 	var steps config.Steps
 	if in.kind().runsSteps {
@@ -83,12 +92,18 @@ func (f *Flow) assemble(job *runner.Job) (p parts) {
 		instance: in, runs: runs, interval: steps.Interval, clusterName: f.ClusterName,
 		table: f.Table, deadlines: p.deadlines, reporter: p.reporter,
 	}
-	p.keeper = &keeper{instance: in, turn: ownTurn, node: p.node, steps: p.steps, exit: exit, lock: lock, reporter: p.reporter}
+	p.keeper = &keeper{
+		instance: in, turn: ownTurn, node: p.node, steps: p.steps, exit: exit, lock: lock,
+		reporter: p.reporter, deadlines: p.deadlines,
+	}
 	p.finder = finder{
 		instance: in, node: p.node, runs: runs, clusterName: f.ClusterName, lifecycle: f.Lifecycle, table: f.Table, observed: f.Observed,
 	}
 	p.member = member{instance: in, lock: lock, volumes: f.Health.Volumes, deadlines: p.deadlines, reporter: p.reporter}
-	p.eviction = eviction{instance: in, node: p.node, turn: ownTurn, keeper: p.keeper, deadlines: p.deadlines, exit: exit}
+	p.eviction = eviction{
+		instance: in, node: p.node, turn: ownTurn, keeper: p.keeper, deadlines: p.deadlines, exit: exit,
+		room: &room.Search{Launches: neighbours.launches},
+	}
 	p.departure = departure{instance: in, node: p.node, runs: runs, keeper: p.keeper, deadlines: p.deadlines, exit: exit}
 	p.aftermath = aftermath{instance: in, node: p.node, steps: p.steps, keeper: p.keeper, lock: lock, exit: exit}
 	return p

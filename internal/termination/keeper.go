@@ -22,12 +22,13 @@ const operatorPatience = 5 * time.Second
 // keeper sees to it that the instance has the turn only while it has a use for it. It alone releases it.
 type keeper struct {
 	instance
-	turn     *turn.Turn
-	node     *node
-	steps    userSteps
-	exit     *balancer.Exit
-	lock     quorum.Lock
-	reporter *reporter
+	turn      *turn.Turn
+	node      *node
+	steps     userSteps
+	exit      *balancer.Exit
+	lock      quorum.Lock
+	reporter  *reporter
+	deadlines *deadlines
 	// stalled is true while an emptied node waits for something that may take until its deadline.
 	stalled bool
 }
@@ -108,13 +109,27 @@ func (k *keeper) release(ctx context.Context) error {
 	if settled, err := k.hasSettled(ctx); err != nil || !settled {
 		return err
 	}
-	if k.node.hasWork() {
-		// Its remaining pods may serve for a long time yet.
+	if k.node.hasWork() || (k.turn.Limit.Auto && k.record.IsHeld() && k.steps.areStopped()) {
+		// Its remaining pods may serve for a long time yet, and other nodes may need its share of the target groups.
 		if err := k.exit.Undo(ctx); err != nil && k.idle() < k.group.Drain.RecoveryTimeout {
 			return err
 		}
 	}
+	k.state.Pause(false)
 	return k.turn.Release(ctx)
+}
+
+// declare tells the other nodes whether this one's pods are as good as down.
+func (k *keeper) declare(ctx context.Context) error {
+	isDoomed, goneBy := k.deadlines.doom()
+	if !isDoomed {
+		return k.turn.Reprieve(ctx)
+	}
+	var keys []string
+	if k.node.view != nil {
+		keys = k.node.view.Keys()
+	}
+	return k.turn.Doom(ctx, k.record.Node.Name, keys, goneBy)
 }
 
 // tend releases a turn that has done its work.
@@ -130,8 +145,8 @@ func (k *keeper) yieldIfStalled(ctx context.Context, status drain.Status) error 
 	if !k.turn.IsHeld() || !k.kind().canWait || !k.node.hasWork() {
 		return nil
 	}
-	if !isStalled(status, k.idle(), k.group.Drain) {
-		if !waitsOnlyForBudgetsToOpen(status) || k.idle() < operatorPatience {
+	if idle := min(k.idle(), k.state.Unpaused()); !isStalled(status, idle, k.group.Drain) {
+		if !waitsOnlyForBudgetsToOpen(status) || idle < operatorPatience {
 			return nil
 		}
 		if wanted, err := k.turn.IsWanted(ctx); err != nil || !wanted {
@@ -196,13 +211,13 @@ func (k *keeper) unrecovered(ctx context.Context, outOfTime bool) ([]drain.Block
 	}
 	waitsForThem := k.node.hasWork() || (k.record.IsHeld() && k.steps.runs.ArePending(config.PostDrainWait))
 	return view.Unrecovered(ctx, drain.Recovery{
-		NodeGoes: !waitsForThem && !k.record.Abandon && !k.kind().returns, OutOfTime: outOfTime,
+		NodeGoes: !waitsForThem && !k.record.Abandon && !k.kind().returns, OutOfTime: outOfTime, IsPaced: k.turn.Limit.Auto,
 	})
 }
 
 // awaitRecovery holds the turn, but no longer the instance, until the workloads are back.
 func (k *keeper) awaitRecovery(ctx context.Context) (runner.Wait, error) {
-	if err := k.stepAside(ctx); err != nil || !k.turn.IsHeld() {
+	if err := errors.Join(k.stepAside(ctx), k.turn.Reprieve(ctx)); err != nil || !k.turn.IsHeld() {
 		return runner.Done, err
 	}
 	return k.until(ctx, func(ctx context.Context, _ *drain.Drain) (progress, error) {

@@ -25,7 +25,11 @@ func (f *Flow) PruneQueues(ctx context.Context) error {
 	var errs []error
 	for _, name := range names {
 		_, err := f.Table.UpdateQueue(ctx, name, func(queue *store.Queue) error {
-			for _, waiter := range slices.Concat(queue.Holders, queue.Waiters) {
+			listedInQueue := slices.Concat(queue.Holders, queue.Waiters)
+			for _, doomed := range queue.Doomed {
+				listedInQueue = append(listedInQueue, doomed.Waiter)
+			}
+			for _, waiter := range listedInQueue {
 				open, err := listed()
 				if err != nil {
 					return err
@@ -36,6 +40,7 @@ func (f *Flow) PruneQueues(ctx context.Context) error {
 				if record, err := f.Table.Record(ctx, event.Terminating, waiter.Instance); err != nil {
 					return err
 				} else if !record.IsOpen() {
+					queue.Reprieve(waiter.Instance)
 					queue.Leave(waiter.Instance)
 				}
 			}

@@ -17,7 +17,7 @@ func (f *Flow) Plan(job *runner.Job) runner.Plan {
 		{"resume", keepsNothing, p.steps.awaitResume},
 		{"guard", keepsNothing, p.member.guardAttachments},
 		{"quorum", keepsQuorumPlace, p.member.awaitQuorum},
-		{"turn", keepsPlace, p.eviction.awaitTurn},
+		{turnStep, keepsPlace, p.eviction.awaitTurn},
 		{"preDrain", keepsTurn, p.steps.phase(config.PreDrain)},
 		{"evict", keepsTurn, p.eviction.evictPods},
 		{"postDrain", keepsTurn, p.steps.phase(config.PostDrain)},

@@ -4,12 +4,16 @@ import (
 	"context"
 	"time"
 
+	"github.com/asg-drainer/asg-drainer/internal/cloud/quota"
 	"github.com/asg-drainer/asg-drainer/internal/kube/drain"
 	"github.com/asg-drainer/asg-drainer/internal/runner"
 )
 
 // tick is the longest between checks of the clock. A check costs no request unless one is due.
 const tick = time.Second
+
+// scarcePark is the pause between the checks of a node that may not keep an invocation.
+const scarcePark = 20 * time.Second
 
 // progress is what one check of a step's goal found.
 type progress struct {
@@ -32,11 +36,14 @@ func (k *keeper) until(ctx context.Context, check func(context.Context, *drain.D
 	if err != nil {
 		return runner.Done, err
 	}
-	for {
+	for began := time.Now(); ; {
 		if k.record.IsHeld() {
 			if err := k.node.tend(ctx, view); err != nil || k.record.Outcome != "" {
 				return runner.Done, err
 			}
+		}
+		if err := k.declare(ctx); err != nil {
+			return runner.Done, err
 		}
 		p, err := check(ctx, view)
 		if err != nil || p.finished {
@@ -50,11 +57,23 @@ func (k *keeper) until(ctx context.Context, check func(context.Context, *drain.D
 			if err := k.job.Say(ctx, p.waiting); err != nil {
 				return runner.Done, err
 			}
+			if time.Since(began) > 2*tick && k.mustFreeInvocation(ctx) {
+				return runner.Park(scarcePark, p.waiting), nil
+			}
 		}
 		if err := view.Wait(ctx, earliest(p.next, time.Now().Add(tick))); err != nil {
 			return runner.Done, err
 		}
 	}
+}
+
+// mustFreeInvocation is true of a node that is not at work, in an account that has few invocations to spare.
+func (k *keeper) mustFreeInvocation(ctx context.Context) bool {
+	if !k.turn.Limit.Auto || k.turn.IsHeld() || !k.kind().canWait {
+		return false
+	}
+	ceiling, err := k.turn.Ceiling(ctx)
+	return err == nil && ceiling < quota.MaxAtWork
 }
 
 // earliest ignores times that are not set.

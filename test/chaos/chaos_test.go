@@ -68,7 +68,11 @@ func (s *scenario) open(t *testing.T, seed uint64, on stage) (*world, config.Con
 	w.log, err = os.CreateTemp("", fmt.Sprintf("asg-drainer-chaos-%d-*.log", seed))
 	require.NoError(t, err)
 	t.Cleanup(func() { w.log.Close() })
+	if s.auto {
+		s.maxConcurrent = 50
+	}
 	return w, cfg, observer.Terms{
+		Allowances: s.allowances(), Patience: s.recoveryTimeout(),
 		Stack: cfg.StackName(), Groups: cfg.GroupNames(), Deadline: s.deadline(), OnDeadline: s.onDeadline,
 		MaxConcurrent: s.maxConcurrent, Silence: 8 * max(on.unit, 15*time.Second),
 	}
@@ -104,6 +108,9 @@ func play(t *testing.T, seed uint64, s *scenario, on stage, broken sabotage) out
 	w.storm.Wait()
 
 	result := outcome{violations: w.observer.Verdict(unfinished, w.casualties()), counts: w.observer.Endings(), log: w.log.Name()}
+	if s.auto {
+		result.counts["seeds with maxConcurrent: auto"] = 1
+	}
 	for kind, count := range w.storm.Struck() {
 		result.counts[string(kind)] = count
 	}
@@ -113,7 +120,11 @@ func play(t *testing.T, seed uint64, s *scenario, on stage, broken sabotage) out
 func (s *scenario) startApps(w *world) {
 	manifests, total := "", 0
 	for _, app := range s.apps {
-		manifests, total = manifests+app.ReplicaSet(), total+app.Replicas
+		if total += app.Replicas; s.auto {
+			manifests += app.Deployment()
+		} else {
+			manifests += app.ReplicaSet()
+		}
 	}
 	require.NoError(w.t, w.plane.Apply(w.t.Context(), manifests+s.budgets))
 	w.insist(s.unit/10, func() error {

@@ -111,7 +111,7 @@ func TestThousandGroupsRoll(t *testing.T) {
 		}
 		w.deploy(cfg, time.Minute, sabotage{})
 		for i := range *rolled {
-			w.insist(10*time.Second, func() error {
+			w.insist(time.Second, func() error {
 				if roll := w.stored("group-roll", fleetGroup(i)); !strings.Contains(roll, `"state":"succeeded"`) {
 					return errors.New(roll)
 				}

@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 
 	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -124,6 +125,24 @@ func TestObserverCatchesEachRuleBeingBroken(t *testing.T) {
 			require.True(t, slices.ContainsFunc(found, func(v observer.Violation) bool { return v.Rule == broken.rule }), found)
 		})
 	}
+}
+
+func TestObserverCatchesAnAllowanceBeingBroken(t *testing.T) {
+	t.Parallel()
+	s := plain()
+	s.auto, s.nodes, s.apps[0].Replicas, s.apps[0].Annotations = true, 5, 4, map[string]string{"sandbox/ready-after": "20s"}
+	s.incidents = []incident{{happen: func(w *world) { s.replace(w, w.cloud.Members(workers)[:3]) }}}
+	// The function takes the workload to have a single replica.
+	found := playBriefly(t, s, sabotage{kubernetes: func(_ *http.Request, r wire.Kubernetes) *http.Response {
+		if r.Resource != "deployments" {
+			return nil
+		}
+		selector := &metav1.LabelSelector{MatchLabels: map[string]string{"app": "app"}}
+		return wire.JSON(http.StatusOK, appsv1.Deployment{
+			TypeMeta: metav1.TypeMeta{APIVersion: "apps/v1", Kind: "Deployment"}, Spec: appsv1.DeploymentSpec{Selector: selector},
+		})
+	}}).violations
+	require.Contains(t, fmt.Sprint(found), "of its workload down, and 1 may be")
 }
 
 // playBriefly does not wait long for what a broken product may never finish.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
@@ -17,6 +18,7 @@ import (
 	"github.com/asg-drainer/asg-drainer/internal/sandbox/awssim"
 	"github.com/asg-drainer/asg-drainer/internal/sandbox/kubelet"
 	"github.com/asg-drainer/asg-drainer/internal/sandbox/manifest"
+	"github.com/asg-drainer/asg-drainer/internal/sandbox/observer"
 )
 
 const (
@@ -36,9 +38,11 @@ type scenario struct {
 	// calm leaves the random faults out.
 	calm                        bool
 	nodes, peers, maxConcurrent int
-	onDeadline                  string
-	functionTimeout             time.Duration
-	autoRoll                    bool
+	// auto stands in for maxConcurrent, and makes the apps Deployments.
+	auto            bool
+	onDeadline      string
+	functionTimeout time.Duration
+	autoRoll        bool
 	// marked has one Node carry someone else's marks. ambiguous has two volumes match a member, and
 	// perishable has its volume set to go with it.
 	marked, ambiguous, perishable bool
@@ -87,8 +91,32 @@ func draw(seed uint64, on stage) *scenario {
 			s.addRoll,
 		)()
 	}
+	if random.IntN(2) == 0 {
+		s.pace()
+	}
 	slices.SortFunc(s.incidents, func(a, b incident) int { return cmp.Compare(a.after, b.after) })
 	return s
+}
+
+// pace has more nodes go at once, under an app whose allowance is two.
+func (s *scenario) pace() {
+	s.auto, s.nodes = true, s.nodes+2
+	s.apps = append(s.apps, manifest.App{Name: "wide", Replicas: 8, Annotations: s.podTimes()})
+	s.add("terminate many", func(w *world) { s.replace(w, s.inService(w, workers, 4)) })
+}
+
+func (s *scenario) podTimes() map[string]string {
+	return map[string]string{"sandbox/ready-after": s.upTo(s.unit / 2).String(), "sandbox/stop-after": s.upTo(s.unit / 3).String()}
+}
+
+func (s *scenario) allowances() map[string]observer.Allowance {
+	allowances := map[string]observer.Allowance{}
+	for _, app := range s.apps {
+		if s.auto && !strings.Contains(s.budgets, `"`+app.Name+`"`) {
+			allowances[app.Name] = observer.Allowance{Replicas: app.Replicas, Down: max(1, app.Replicas/4)}
+		}
+	}
+	return allowances
 }
 
 // plain has no faults, no incidents yet, and one app with a pod on each of three nodes.
@@ -108,9 +136,7 @@ func (s *scenario) add(name string, happen func(*world)) {
 }
 
 func (s *scenario) addApp(name string) {
-	app := manifest.App{Name: name, Replicas: 2 + s.random.IntN(3), Annotations: map[string]string{
-		"sandbox/ready-after": s.upTo(s.unit / 2).String(), "sandbox/stop-after": s.upTo(s.unit / 3).String(),
-	}}
+	app := manifest.App{Name: name, Replicas: 2 + s.random.IntN(3), Annotations: s.podTimes()}
 	s.apps = append(s.apps, app)
 	switch s.random.IntN(8) {
 	case 0:
@@ -128,18 +154,24 @@ func (s *scenario) block(app manifest.App) {
 
 func (s *scenario) deadline() time.Duration { return 4 * s.unit }
 
+func (s *scenario) recoveryTimeout() time.Duration { return 10 * s.unit }
+
 func (s *scenario) configuration() string {
+	limit := fmt.Sprint(s.maxConcurrent)
+	if s.auto {
+		limit = "auto"
+	}
 	return fmt.Sprintf(`name: chaos
 cluster: {name: chaos}
 functionTimeout: %s
 discover: %t
 groups:
   - name: workers
-%sdrain: {maxConcurrent: %d, deadline: %s, onDeadline: %s, stallTimeout: %s, recoveryTimeout: %s}
+%sdrain: {maxConcurrent: %s, deadline: %s, onDeadline: %s, stallTimeout: %s, recoveryTimeout: %s}
 launch: {readyTimeout: %s}
 roll: {auto: %t, surge: 50%%}
 `, s.functionTimeout, s.discover, s.memberSettings(),
-		s.maxConcurrent, s.deadline(), s.onDeadline, s.unit/2, 10*s.unit, 5*s.unit, s.autoRoll)
+		limit, s.deadline(), s.onDeadline, s.unit/2, s.recoveryTimeout(), 5*s.unit, s.autoRoll)
 }
 
 func (s *scenario) groups() []awssim.GroupSpec {

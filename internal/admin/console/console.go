@@ -12,6 +12,7 @@ import (
 	"github.com/asg-drainer/asg-drainer/internal/admin"
 	"github.com/asg-drainer/asg-drainer/internal/admin/doctor"
 	"github.com/asg-drainer/asg-drainer/internal/cloud/health"
+	"github.com/asg-drainer/asg-drainer/internal/cloud/quota"
 	"github.com/asg-drainer/asg-drainer/internal/cloud/targets"
 	"github.com/asg-drainer/asg-drainer/internal/config"
 	"github.com/asg-drainer/asg-drainer/internal/kube/cluster"
@@ -25,8 +26,9 @@ type Console struct {
 	Cluster   cluster.Opener
 	Checker   health.Checker
 	Runner    *runner.Runner
-	// Targets is nil in the function that may not read load balancers.
+	// Targets and Quota are nil in the function that may not read them.
 	Targets *targets.Client
+	Quota   *quota.Lambda
 }
 
 // Serve carries a request out.
@@ -37,6 +39,7 @@ func (c Console) Serve(ctx context.Context, request admin.Request) (response adm
 		response.Checks = append(c.checkServices(ctx), doctor.Cluster(ctx, c.Cluster, c.Config)...)
 		if c.Targets != nil {
 			response.Checks = append(response.Checks, doctor.TargetGroups(ctx, c.Config, c.Runner.Lifecycle, *c.Targets)...)
+			response.Checks = append(response.Checks, doctor.Concurrency(ctx, c.Quota, c.Config.MaxConcurrent))
 		}
 	case "doctor-groups":
 		response.Checks = doctor.Groups(ctx, c.Config, c.Resources, c.Checker)

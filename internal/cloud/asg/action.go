@@ -84,3 +84,9 @@ func (c *Client) meansEnded(ctx context.Context, a Action, err error) bool {
 	member, err := c.Member(ctx, a.InstanceID)
 	return err == nil && (member.Group != a.Group || !member.IsWaiting())
 }
+
+// IsThrottle reports whether a call was refused for the account's request rate.
+func IsThrottle(err error) bool {
+	refusal, isAPI := errors.AsType[smithy.APIError](err)
+	return isAPI && (refusal.ErrorCode() == "Throttling" || refusal.ErrorCode() == "RateExceeded")
+}

@@ -21,7 +21,7 @@ type Member struct {
 	State      string
 	Protected  bool
 	// What it was launched from. Only Groups fills these in, and Image only if it is not the template's.
-	TemplateID, TemplateVersion, Configuration, Type, Image string
+	TemplateID, TemplateVersion, Configuration, Type, Image, Zone string
 }
 
 // IsWaiting reports whether some hook, ours or not, holds the instance.
@@ -209,6 +209,7 @@ func (g *Group) add(instances []types.Instance) {
 			Protected:     aws.ToBool(instance.ProtectedFromScaleIn),
 			Configuration: aws.ToString(instance.LaunchConfigurationName),
 			Type:          aws.ToString(instance.InstanceType), Image: aws.ToString(instance.ImageId),
+			Zone: aws.ToString(instance.AvailabilityZone),
 		}
 		if template := instance.LaunchTemplate; template != nil {
 			member.TemplateID, member.TemplateVersion = aws.ToString(template.LaunchTemplateId), aws.ToString(template.Version)

@@ -36,6 +36,8 @@ const (
 	overBudget
 	// vanished is a pod that has gone or been replaced. The watch is about to say so.
 	vanished
+	// outdated is a pod that changed between our judging it and the request.
+	outdated
 	// transient is rate limiting, a time-out, or a namespace that is being deleted.
 	transient
 	// denied is RBAC or an admission webhook.
@@ -69,6 +71,8 @@ type attempt struct {
 	verdict verdict
 	message string
 	sentAt  time.Time
+	// askedAt is when it was last asked to go for real.
+	askedAt time.Time
 	retryAt time.Time
 	backoff time.Duration
 	// situation, budget and budgetVersion are how things stood when the request was sent.
@@ -77,6 +81,8 @@ type attempt struct {
 	budgetVersion string
 	reportedGone  bool
 	discarded     bool
+	// ifUnchanged has the request fail if the pod has changed since it was judged.
+	ifUnchanged bool
 	// byWebhook is true if an admission webhook gave the refusal.
 	byWebhook bool
 }
@@ -101,6 +107,9 @@ func (d *Drain) send(a *attempt, diesAt time.Time) {
 	pod, how := a.pod, a.method
 	// A StatefulSet reuses the name, so without the UID this could evict the replacement.
 	options := metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.UID))}
+	if a.ifUnchanged {
+		options.Preconditions.ResourceVersion = &pod.ResourceVersion
+	}
 	if left := time.Until(diesAt) - sigtermMargin; !diesAt.IsZero() && left < gracePeriod(pod) {
 		// A preStop hook could otherwise outlast the machine, and the pod never get its SIGTERM.
 		options.GracePeriodSeconds = new(max(1, int64(left.Seconds())))
@@ -145,6 +154,8 @@ func (d *Drain) collect() {
 			d.retryDenied()
 		}
 		switch {
+		case a.ifUnchanged && apierrors.IsConflict(answer.err):
+			a.verdict, a.retryAt = outdated, time.Now().Add(time.Second)
 		case a.verdict == accepted && a.method == probe:
 			a.verdict = cleared
 		case a.verdict == accepted:

@@ -19,8 +19,11 @@ type Blocker struct {
 	// Scheduler is why a replacement stays Pending.
 	Scheduler string `json:"scheduler,omitempty"`
 	CanClear  bool   `json:"canClear"`
-	// Expected is a shut budget, or a webhook's "not now", that an operator or the pod's own end is expected to clear.
+	// Expected should clear by itself: a shut budget or a webhook's "not now" by an operator or the pod's own end, and a
+	// spent allowance by pods that are on their way.
 	Expected bool `json:"expected,omitempty"`
+	// Queued is a wait behind earlier nodes, or for a launch. The node's timers stand still for it.
+	Queued bool `json:"queued,omitempty"`
 	// Fix is what a person must do about a blocker that cannot clear by itself.
 	Fix string `json:"fix,omitempty"`
 }
@@ -46,7 +49,7 @@ func (b Blocker) String() string {
 
 // AreExpected reports whether there are blockers, and all are of that kind. At first such a wait needs no person.
 func AreExpected(blockers []Blocker) bool {
-	return len(blockers) > 0 && !slices.ContainsFunc(blockers, func(b Blocker) bool { return !b.Expected })
+	return len(blockers) > 0 && !slices.ContainsFunc(blockers, func(b Blocker) bool { return !b.Expected && !b.Queued })
 }
 
 // Describe writes one line for each of the first few blockers.

@@ -3,6 +3,7 @@ package drain
 import (
 	"cmp"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -12,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
@@ -25,8 +27,11 @@ type indexedBudget struct {
 	selector labels.Selector
 }
 
-// indexBudgets keeps the budgets in the namespaces of the pods.
-func indexBudgets(budgets []*budget, pods []*corev1.Pod) budgetIndex {
+// parsedSelectors saves parsing every budget's selector in every pass. A budget's status changes often, and its spec seldom.
+type parsedSelectors map[types.UID]indexedBudget
+
+// index keeps the budgets in the namespaces of the pods.
+func (parsed parsedSelectors) index(budgets []*budget, pods []*corev1.Pod) budgetIndex {
 	index := budgetIndex{}
 	for _, pod := range pods {
 		index[pod.Namespace] = nil
@@ -35,10 +40,15 @@ func indexBudgets(budgets []*budget, pods []*corev1.Pod) budgetIndex {
 		if _, wanted := index[b.Namespace]; !wanted {
 			continue
 		}
-		// As in the API server, a selector that does not parse selects nothing.
-		if selector, err := metav1.LabelSelectorAsSelector(b.Spec.Selector); err == nil {
-			index[b.Namespace] = append(index[b.Namespace], indexedBudget{b, selector})
+		if known := parsed[b.UID]; known.budget == nil || !reflect.DeepEqual(known.Spec.Selector, b.Spec.Selector) {
+			selector, err := metav1.LabelSelectorAsSelector(b.Spec.Selector)
+			if err != nil {
+				// As in the API server, a selector that does not parse selects nothing.
+				selector = labels.Nothing()
+			}
+			parsed[b.UID] = indexedBudget{b, selector}
 		}
+		index[b.Namespace] = append(index[b.Namespace], indexedBudget{b, parsed[b.UID].selector})
 	}
 	return index
 }
@@ -52,6 +62,12 @@ func (index budgetIndex) of(pod *corev1.Pod) []*budget {
 	}
 	slices.SortFunc(found, func(a, b *budget) int { return cmp.Compare(a.Name, b.Name) })
 	return found
+}
+
+func (index budgetIndex) covers(b *budget, pod *corev1.Pod) bool {
+	return slices.ContainsFunc(index[pod.Namespace], func(candidate indexedBudget) bool {
+		return candidate.budget == b && candidate.selector.Matches(labels.Set(pod.Labels))
+	})
 }
 
 func budgetNames(budgets []*budget) []string {

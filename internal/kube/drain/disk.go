@@ -53,7 +53,7 @@ func (d disk) isLocalTo(machines machineNames) bool {
 	if d.volume == nil {
 		return false
 	}
-	if owner := metav1.GetControllerOf(d.pvc); owner != nil && owner.Kind == "Pod" {
+	if owner := metav1.GetControllerOfNoCopy(d.pvc); owner != nil && owner.Kind == "Pod" {
 		return false
 	}
 	isOnHost := d.volume.Spec.Local != nil || d.volume.Spec.HostPath != nil

@@ -30,6 +30,8 @@ const (
 	// gatherPerPod spaces the passes out. A pass costs time for each pod, and each pod that goes
 	// brings about ten changes, so a pass for every change would grow with the square of the pods.
 	gatherPerPod = 300 * time.Microsecond
+	// gatherBehind spaces them out further for a node behind others, most of whose changes are those nodes' work.
+	gatherBehind = 40 * time.Millisecond
 )
 
 // Options are the settings of one drain. The zero value evicts as kubectl drain does.
@@ -69,6 +71,8 @@ type Drain struct {
 	nodes       *cache[*corev1.Node]
 	pods        *cache[*corev1.Pod]
 	budgets     *cache[*policyv1.PodDisruptionBudget]
+	selectors   parsedSelectors
+	budgetPods  map[types.UID]*cache[*corev1.Pod]
 	attachments *cache[*storagev1.VolumeAttachment]
 	workloads   map[WorkloadID]*workload
 	owners      map[types.UID]*workload
@@ -81,6 +85,7 @@ type Drain struct {
 	setbacks    map[string]setback
 	unsaved     bool
 	wokeAt      time.Time
+	gather      time.Duration
 
 	mu      sync.Mutex
 	answers []answer
@@ -91,14 +96,16 @@ type Drain struct {
 func newDrain(client kubernetes.Interface, options Options, journal Journal) *Drain {
 	return &Drain{
 		client: client, options: options, journal: journal,
-		changes:   make(chan struct{}, 1),
-		workloads: map[WorkloadID]*workload{},
-		owners:    map[types.UID]*workload{},
-		disks:     map[types.NamespacedName]disk{},
-		slowTries: map[types.UID]time.Time{},
-		setbacks:  map[string]setback{},
-		selected:  map[[2]string]func() (*cache[*corev1.Pod], error){},
-		attempts:  map[types.UID]*attempt{},
+		changes:    make(chan struct{}, 1),
+		selectors:  parsedSelectors{},
+		budgetPods: map[types.UID]*cache[*corev1.Pod]{},
+		workloads:  map[WorkloadID]*workload{},
+		owners:     map[types.UID]*workload{},
+		disks:      map[types.NamespacedName]disk{},
+		slowTries:  map[types.UID]time.Time{},
+		setbacks:   map[string]setback{},
+		selected:   map[[2]string]func() (*cache[*corev1.Pod], error){},
+		attempts:   map[types.UID]*attempt{},
 	}
 }
 
@@ -156,7 +163,7 @@ func (d *Drain) Wait(ctx context.Context, until time.Time) error {
 	case <-ctx.Done():
 	case <-d.life.Done():
 	case <-d.changes:
-		time.Sleep(time.Duration(d.pods.size())*gatherPerPod - time.Since(d.wokeAt))
+		time.Sleep(max(time.Duration(d.pods.size())*gatherPerPod, d.gather) - time.Since(d.wokeAt))
 	case <-timer.C:
 	}
 	d.wokeAt = time.Now()

@@ -70,7 +70,7 @@ func fateOf(known facts, options Options) fate {
 	f := fate{
 		annotation: awaitedBy(pod, options.WaitAnnotations), budgets: known.budgets,
 		runsOnce: runsOnce(pod), pinned: known.leaving.pin(pod) || (owner != nil && owner.namesNode()),
-		bare: metav1.GetControllerOf(pod) == nil, emptyDir: hasEmptyDir(pod),
+		bare: metav1.GetControllerOfNoCopy(pod) == nil, emptyDir: hasEmptyDir(pod),
 	}
 	for _, d := range known.disks {
 		if d.isLocalTo(known.leaving) {

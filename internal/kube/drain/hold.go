@@ -23,11 +23,15 @@ func (p *pass) isHeld(pod *corev1.Pod, f fate) bool {
 			Budgets: budgetNames(f.budgets), Reason: "its replacements keep landing on this node, and a budget covers it",
 			Fix: "Stop it tolerating " + corev1.TaintNodeUnschedulable + ", or naming the node.",
 		})
+	case p.policy.Pace != nil && p.policy.Pace.IsEarly:
+		p.block(pod, Blocker{Reason: "it waits until the other terminating nodes are cordoned", CanClear: true, Queued: true})
 	case !isReady(pod):
 		return false
 	case f.action == surged && p.surge(pod, w):
+	case p.isPaced(pod, w, f):
 	case f.keepsLast && p.isNeeded(pod, w, f):
 	case f.replacement == byCount && len(f.budgets) == 1 && p.isCountedTooSoon(pod, w, f.budgets[0]):
+	case p.awaitsRoom(pod, f):
 	case p.isServing(pod):
 	default:
 		return false
@@ -94,7 +98,7 @@ func (p *pass) isCountedTooSoon(pod *corev1.Pod, w *workload, b *budget) bool {
 		return false
 	}
 	covered := func(pods []*corev1.Pod) int {
-		return len(slices.DeleteFunc(pods, func(other *corev1.Pod) bool { return !slices.Contains(p.index.of(other), b) }))
+		return len(slices.DeleteFunc(pods, func(other *corev1.Pod) bool { return !p.index.covers(b, other) }))
 	}
 	ofOtherWorkloads := max(0, int(b.Status.ExpectedPods)-max(w.replicas, covered(w.members())))
 	remaining := covered(slices.DeleteFunc(p.serving(w), func(other *corev1.Pod) bool { return other.UID == pod.UID })) + ofOtherWorkloads

@@ -3,6 +3,7 @@ package drain
 import (
 	"context"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -10,11 +11,16 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 )
 
-func (d *Drain) prefetchWorkload(ctx context.Context, id WorkloadID) (takeIn func(), err error) {
-	w, err := d.readWorkload(ctx, id)
+// prefetchWorkload follows a controller. The labels of one of its pods, if there is one, can save a request.
+func (d *Drain) prefetchWorkload(ctx context.Context, id WorkloadID, podLabels labels.Set) (takeIn func(), err error) {
+	w := d.guessDeployment(ctx, id, podLabels)
+	if w == nil {
+		w, err = d.readWorkload(ctx, id)
+	}
 	if err == nil && w != nil {
 		w.pods, err = d.followSelected(ctx, w.id.String(), w.id.Namespace, w.selector)
 	}
@@ -30,13 +36,30 @@ func (d *Drain) prefetchWorkload(ctx context.Context, id WorkloadID) (takeIn fun
 	}, err
 }
 
+// guessDeployment goes by a ReplicaSet's name, which is its Deployment's and the hash that its pods are labelled with.
+func (d *Drain) guessDeployment(ctx context.Context, set WorkloadID, podLabels labels.Set) *workload {
+	name, isHashed := strings.CutSuffix(set.Name, "-"+podLabels[appsv1.DefaultDeploymentUniqueLabelKey])
+	if !set.is("ReplicaSet") || !isHashed {
+		return nil
+	}
+	w, _ := d.readWorkload(ctx, WorkloadID{APIVersion: set.APIVersion, Kind: "Deployment", Namespace: set.Namespace, Name: name})
+	if w == nil {
+		return nil
+	}
+	if selector, err := labels.Parse(w.selector); err != nil || !selector.Matches(podLabels) {
+		return nil
+	}
+	w.id.UID = w.deployment.UID
+	return w
+}
+
 // readWorkload follows a ReplicaSet up to its Deployment. It returns nil if the controller has gone.
 func (d *Drain) readWorkload(ctx context.Context, id WorkloadID) (*workload, error) {
 	w := &workload{id: id, readAt: time.Now()}
 	take := func(owner metav1.Object, replicas *int32, selector *metav1.LabelSelector, template corev1.PodTemplateSpec, minReady int32) {
 		w.replicas, w.selector, w.template = int(ptr.Deref(replicas, 1)), metav1.FormatLabelSelector(selector), template
 		// What owns a ReplicaSet only rolls it out.
-		w.minReady, w.isOperated = time.Duration(minReady)*time.Second, metav1.GetControllerOf(owner) != nil && !id.is("ReplicaSet")
+		w.minReady, w.isOperated = time.Duration(minReady)*time.Second, metav1.GetControllerOfNoCopy(owner) != nil && !id.is("ReplicaSet")
 		if owner.GetDeletionTimestamp() != nil {
 			w.replicas = 0
 		}

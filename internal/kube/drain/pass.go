@@ -22,6 +22,10 @@ type Policy struct {
 	Evict bool
 	// Rivals are the nodes that were evicting before this one. Their pods cannot be relied on.
 	Rivals []string
+	// Pace is nil unless any number of nodes evict at once.
+	Pace *Pace
+	// ComingRoom names a launch that the pod should wait for, or returns "". It may be nil.
+	ComingRoom func(Tenant) string
 	// Fronts are the load balancers that depend on pods of this node.
 	Fronts []Front
 	// Overdue ends the waits that last only until the deadline.
@@ -46,11 +50,18 @@ type Status struct {
 	Surging bool
 	// AwaitsBalancer is true while a pod is kept for one of the policy's fronts.
 	AwaitsBalancer bool
+	// AwaitsRoom is true while a pod is kept for a launch.
+	AwaitsRoom bool
 	// WantsTurn is true if only the lack of permission keeps a pod from going.
 	WantsTurn bool
 	Blockers  []Blocker
 	// Next is when a pass is due if nothing changes first.
 	Next time.Time
+}
+
+// IsQueueing reports whether a pod waits behind earlier nodes, or for a launch.
+func (s Status) IsQueueing() bool {
+	return slices.ContainsFunc(s.Blockers, func(b Blocker) bool { return b.Queued })
 }
 
 func (s *Status) dueAt(t time.Time) {
@@ -85,7 +96,11 @@ func (d *Drain) Pass(ctx context.Context, policy Policy) (Status, error) {
 		prefetchErr = d.prefetchServices(ctx, pods)
 	}
 	if prefetchErr == nil && d.budgets != nil {
-		p.index = indexBudgets(d.budgets.items(), pods)
+		p.index = d.selectors.index(d.budgets.items(), pods)
+	}
+	if d.gather = 0; policy.Pace != nil && len(policy.Pace.Ahead) > 0 {
+		d.gather = gatherBehind
+		p.prefetchBudgetPods(ctx, pods)
 	}
 	for _, pod := range pods {
 		if prefetchErr == nil || p.isLastCall(pod) {

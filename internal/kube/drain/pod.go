@@ -29,7 +29,7 @@ func Takes(pod *corev1.Pod) bool {
 	if _, mirrored := pod.Annotations[corev1.MirrorPodAnnotationKey]; mirrored {
 		return false
 	}
-	owner := metav1.GetControllerOf(pod)
+	owner := metav1.GetControllerOfNoCopy(pod)
 	if owner == nil || owner.Kind != "DaemonSet" || isFinished(pod) {
 		return true
 	}

@@ -31,7 +31,7 @@ func (d *Drain) prefetch(ctx context.Context, pods []*corev1.Pod) (err error) {
 	for _, pod := range pods {
 		id, owned := controllerOf(pod)
 		if _, known := d.owners[id.UID]; owned && !known && id.Kind != "Job" && !isFinished(pod) && !isGoing(pod) {
-			due[string(id.UID)] = func(ctx context.Context) (func(), error) { return d.prefetchWorkload(ctx, id) }
+			due[string(id.UID)] = func(ctx context.Context) (func(), error) { return d.prefetchWorkload(ctx, id, pod.Labels) }
 		}
 		for _, name := range pvcsOf(pod) {
 			if _, known := d.disks[name]; !known {

@@ -32,6 +32,8 @@ type Findings struct {
 	// Detaching are the PVCs whose volumes a drain waits for. It is kept only for one node.
 	Detaching []string `json:"detaching,omitempty"`
 	Notes     []string `json:"notes,omitempty"`
+	// Loads are for a forecast, and are keyed by node.
+	Loads map[string][]Load `json:"-"`
 }
 
 // Question is what a preflight is asked.
@@ -63,7 +65,7 @@ func Preflight(ctx context.Context, client kubernetes.Interface, question Questi
 		return Findings{}, err
 	}
 	pods := p.taken()
-	p.index = indexBudgets(p.budgets.items(), pods)
+	p.index = p.selectors.index(p.budgets.items(), pods)
 	needed := slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool {
 		return question.OnlyObstacles && len(pvcsOf(pod)) == 0 && isAllowed(pod, p.index.of(pod))
 	})
@@ -135,6 +137,7 @@ func (p *preflight) examine(pod *corev1.Pod) {
 		// Each pod is judged as the drain of its own node would judge it.
 		p.name, p.topology.Leaving = pod.Spec.NodeName, map[string]bool{pod.Spec.NodeName: true}
 		found.Workloads = merge(found.Workloads, p.outlookOf(known, f))
+		found.addLoad(known, f)
 	}
 }
 

@@ -35,6 +35,8 @@ type Progress struct {
 	Volumes []string `json:"volumes,omitempty"`
 	// Awaited are the workloads evicted from that have yet to be seen Ready again.
 	Awaited []Workload `json:"awaited,omitempty"`
+	// Replaced is what a forecast goes by.
+	Replaced []Replacement `json:"replaced,omitempty"`
 }
 
 func (d *Drain) note(names *[]string, name string) {
@@ -56,11 +58,28 @@ func (p *pass) noteRemoval(pod *corev1.Pod) {
 	if f.bare {
 		p.note(&progress.Unmanaged, podName(pod))
 	}
-	if w := p.workloadOf(pod); f.replacement != none && !p.isAwaited(w) {
-		members := p.staying(w)
+	if f.replacement == none {
+		return
+	}
+	w, a := p.workloadOf(pod), p.attempts[pod.UID]
+	members := p.staying(w)
+	if p.awaited(w) == nil {
 		unready := len(slices.DeleteFunc(slices.Clone(members), isReady))
 		before := Workload{WorkloadID: w.id, ReadyBefore: len(members) - unready, UnreadyBefore: unready, RunsOnce: f.runsOnce}
 		progress.Awaited, p.unsaved = append(progress.Awaited, before), true
+	}
+	uncreated := max(0, min(w.replicas, len(w.members()))-len(members))
+	p.awaited(w).Taken.add(pod, members, uncreated, a.askedAt, p.now)
+	a.askedAt = p.now
+}
+
+// noteReplaced keeps the longest time for each workload.
+func (progress *Progress) noteReplaced(id WorkloadID, took time.Duration) {
+	i := slices.IndexFunc(progress.Replaced, func(r Replacement) bool { return r.Workload == id.String() })
+	if seconds := took.Round(100 * time.Millisecond).Seconds(); i >= 0 {
+		progress.Replaced[i].Seconds = max(progress.Replaced[i].Seconds, seconds)
+	} else if seconds > 0 {
+		progress.Replaced = append(progress.Replaced, Replacement{id.String(), seconds})
 	}
 }
 
@@ -73,6 +92,6 @@ func (d *Drain) noteAccepted(pod *corev1.Pod) {
 		if progress.Returns == nil {
 			progress.Returns = map[types.UID]int{}
 		}
-		progress.Returns[metav1.GetControllerOf(pod).UID]++
+		progress.Returns[metav1.GetControllerOfNoCopy(pod).UID]++
 	}
 }

@@ -22,6 +22,8 @@ type Recovery struct {
 	NodeGoes bool
 	// OutOfTime leaves out the workloads of which a replacement is only hoped for.
 	OutOfTime bool
+	// IsPaced is true if other nodes take pods of the same workloads meanwhile.
+	IsPaced bool
 }
 
 // Unrecovered returns a blocker for each workload evicted from whose replacements are still to be waited for.
@@ -41,10 +43,16 @@ func (d *Drain) Unrecovered(ctx context.Context, recovery Recovery) ([]Blocker, 
 		if w == nil {
 			continue
 		}
-		now := d.tally(w, future, awaited.RunsOnce)
+		now := d.tally(w, d.staying(w), future, awaited.RunsOnce)
+		own, areAll := awaited.Taken.replacements(d.staying(w), w.replicas)
+		verdict := awaited.standing(w, now)
+		if recovery.IsPaced && w.keepsCount() && awaited.Taken.Pods > 0 {
+			verdict = awaited.Taken.standing(verdict, d.tally(w, own, future, awaited.RunsOnce), areAll, recovery.OutOfTime)
+		}
 		blocker := Blocker{Healthy: now.available, Required: awaited.ReadyBefore, CanClear: true}
-		switch awaited.standing(w, now) {
+		switch verdict {
 		case recovered:
+			d.journal.Progress.noteReplaced(w.id, awaited.Taken.timeToReplace(own, w.minReady))
 			continue
 		case lost:
 			blocker.CanClear, blocker.Reason = false, fmt.Sprintf("%s names the leaving node, and can run on no other", w.id)
@@ -61,6 +69,9 @@ func (d *Drain) Unrecovered(ctx context.Context, recovery Recovery) ([]Blocker, 
 			w.relyOn(now.coming == 0 && !d.isStopping(w))
 			blocker.Required, blocker.Scheduler = awaited.wanted(w), d.explainPending(w)
 			blocker.Reason = fmt.Sprintf("%s has %d %s, and had %d", w.id, now.available, w.availableWord(), blocker.Required) + w.whyNoPod()
+			if now.available >= blocker.Required {
+				blocker.Reason = fmt.Sprintf("%s has a replacement that is not %s", w.id, w.availableWord()) + w.whyNoPod()
+			}
 		}
 		short = append(short, blocker.clipped())
 	}
@@ -70,9 +81,12 @@ func (d *Drain) Unrecovered(ctx context.Context, recovery Recovery) ([]Blocker, 
 // tally counts a workload's pods. One that is stranded cannot become available while we wait, and if it is pinned, never.
 type tally struct{ available, coming, stranded, pinned int }
 
-func (d *Drain) tally(w *workload, t Topology, runsOnce bool) tally {
-	counts := tally{available: len(d.serving(w))}
-	for _, pod := range d.coming(w) {
+func (d *Drain) tally(w *workload, pods []*corev1.Pod, t Topology, runsOnce bool) (counts tally) {
+	for _, pod := range pods {
+		if isAvailable(pod, w.minReady) {
+			counts.available++
+			continue
+		}
 		if whyUnschedulable(pod) != "" && d.machines.pin(pod) {
 			counts.pinned++
 		}
@@ -112,6 +126,20 @@ func (awaited Workload) standing(w *workload, now tally) standing {
 		return missing
 	}
 	return unheardOf
+}
+
+// standing goes by the node's own replacements, since the count of the whole workload moves with other nodes too.
+func (t Taken) standing(whole standing, own tally, areAll, outOfTime bool) standing {
+	switch {
+	case whole == lost:
+		return lost
+	case areAll && own.coming <= t.Unready, whole == recovered && own.stranded > 0 && own.coming == 0:
+		return recovered
+	case outOfTime && (whole == recovered || own.available >= t.Pods):
+		// The pod that has not come may be the replacement of one that was broken on another node.
+		return recovered
+	}
+	return missing
 }
 
 func (awaited Workload) wanted(w *workload) int {
@@ -156,7 +184,7 @@ func (d *Drain) prefetchAwaited(ctx context.Context) error {
 		if _, known := d.owners[id.UID]; known || d.workloads[id] != nil {
 			continue
 		}
-		takeIn, err := d.prefetchWorkload(ctx, id)
+		takeIn, err := d.prefetchWorkload(ctx, id, nil)
 		if err != nil {
 			return err
 		}
@@ -166,7 +194,11 @@ func (d *Drain) prefetchAwaited(ctx context.Context) error {
 	return nil
 }
 
-// isAwaited reports whether the turn has evicted from the workload.
-func (d *Drain) isAwaited(w *workload) bool {
-	return slices.ContainsFunc(d.journal.Progress.Awaited, func(awaited Workload) bool { return awaited.WorkloadID == w.id })
+// awaited is nil unless the turn has evicted from the workload.
+func (d *Drain) awaited(w *workload) *Workload {
+	all := d.journal.Progress.Awaited
+	if i := slices.IndexFunc(all, func(awaited Workload) bool { return awaited.WorkloadID == w.id }); i >= 0 {
+		return &all[i]
+	}
+	return nil
 }

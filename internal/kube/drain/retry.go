@@ -117,6 +117,8 @@ func (p *pass) request(a *attempt, pod *corev1.Pod, how method, budgets []*budge
 		p.note(&p.journal.Progress.Forced, podName(pod))
 	}
 	p.aim(a, pod, how, budgets)
+	// A starting pod goes whatever its allowance. Once it is Ready, an earlier node may already be counting on it.
+	a.ifUnchanged = how == evict && p.policy.Pace != nil && len(budgets) == 0 && !isReady(pod) && !hasStopped(pod)
 	a.verdict, a.sentAt = inFlight, p.now
 	p.outgoing = append(p.outgoing, a)
 }
@@ -141,6 +143,9 @@ func (p *pass) explain(a *attempt, pod *corev1.Pod, budgets []*budget) {
 
 func (p *pass) block(pod *corev1.Pod, blocker Blocker) {
 	blocker.Pod = podName(pod)
+	if isShortOfPods := blocker.CanClear && !blocker.Expected && blocker.Required > 0; isShortOfPods && p.isBehind(p.workloadOf(pod)) {
+		blocker.Queued = true
+	}
 	if w := p.workloadOf(pod); w != nil {
 		blocker.Scheduler = p.explainPending(w)
 		if why := p.whyUnsurged(w); why != "" {

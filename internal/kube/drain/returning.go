@@ -12,7 +12,7 @@ const returnsPerReplica = 3
 
 // canReturn reports whether the pod's replacement can land on the cordoned Node.
 func (d *Drain) canReturn(pod *corev1.Pod) bool {
-	if metav1.GetControllerOf(pod) == nil || isFinished(pod) {
+	if metav1.GetControllerOfNoCopy(pod) == nil || isFinished(pod) {
 		return false
 	}
 	w := d.workloadOf(pod)
@@ -39,5 +39,5 @@ func (d *Drain) keepsReturning(pod *corev1.Pod) bool {
 	if w := d.workloadOf(pod); w != nil {
 		replicas = max(1, w.replicas)
 	}
-	return d.journal.Progress.Returns[metav1.GetControllerOf(pod).UID] >= returnsPerReplica*replicas
+	return d.journal.Progress.Returns[metav1.GetControllerOfNoCopy(pod).UID] >= returnsPerReplica*replicas
 }

@@ -28,7 +28,7 @@ func (id WorkloadID) String() string { return id.Kind + " " + id.Namespace + "/"
 func (id WorkloadID) is(kind string) bool { return id.APIVersion == "apps/v1" && id.Kind == kind }
 
 func controllerOf(object metav1.Object) (id WorkloadID, found bool) {
-	ref := metav1.GetControllerOf(object)
+	ref := metav1.GetControllerOfNoCopy(object)
 	if ref == nil {
 		return WorkloadID{}, false
 	}
@@ -43,6 +43,7 @@ type Workload struct {
 	// RunsOnce shortens the wait for a sign of a replacement. There has been none since QuietSince.
 	RunsOnce   bool      `json:"runsOnce,omitempty"`
 	QuietSince time.Time `json:"quietSince,omitzero"`
+	Taken      Taken     `json:"taken,omitzero"`
 }
 
 // ownerSpec is what a controller says of its pods. It is empty for a kind that we cannot read.
@@ -66,7 +67,9 @@ type workload struct {
 	readAt, neededAt, doubtedAt time.Time
 	// siblingAt is when the last pod that we keep was last seen to have a sibling.
 	siblingAt time.Time
-	restart   setback
+	// shortSince is when it began to lack a pod that nothing stands in the way of creating.
+	shortSince time.Time
+	restart    setback
 }
 
 func (w *workload) keepsCount() bool { return w.selector != "" }
@@ -93,7 +96,7 @@ func (w *workload) isDueForReading() bool {
 
 func (w *workload) members() []*corev1.Pod {
 	return slices.DeleteFunc(w.pods.items(), func(pod *corev1.Pod) bool {
-		owner := metav1.GetControllerOf(pod)
+		owner := metav1.GetControllerOfNoCopy(pod)
 		switch {
 		case owner == nil || isFinished(pod):
 			return true

@@ -4,10 +4,8 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"maps"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -44,6 +42,7 @@ func (o *Observer) Kubernetes(next http.RoundTripper) http.RoundTripper {
 		if r.Resource == "pods" {
 			pod, _ = o.kube.CoreV1().Pods(r.Namespace).Get(ctx, r.Name, metav1.GetOptions{})
 		}
+		o.noteHeld(ctx, pod)
 		turns := read(o.cloud.Item(o.terms.Stack, "line", "turns")).Holders
 		response, err := next.RoundTrip(in)
 		if err != nil || response.StatusCode >= http.StatusBadRequest {
@@ -57,6 +56,9 @@ func (o *Observer) Kubernetes(next http.RoundTripper) http.RoundTripper {
 		case pod.Spec.NodeName != "":
 			o.judgeRemoval(in, r, pod, r.Verb == "evict" && o.wasLast(ctx, pod))
 			o.judgeTurn(pod, turns)
+			if r.Verb == "evict" {
+				o.judgeAllowance(ctx, pod, turns)
+			}
 		}
 		if r.UID == "" {
 			defer o.lock()()
@@ -87,9 +89,9 @@ func (o *Observer) judgeNodeWrite(in *http.Request, r wire.Kubernetes, node *cor
 
 // wasLast reports whether the pod's going has left its app, which has other replicas, with none Ready.
 func (o *Observer) wasLast(ctx context.Context, pod *corev1.Pod) bool {
-	siblings, err := o.kube.CoreV1().Pods(pod.Namespace).List(ctx, metav1.ListOptions{LabelSelector: "app=" + pod.Labels["app"]})
+	siblings, err := o.appOf(ctx, pod)
 	isServing := func(other corev1.Pod) bool { return kubelet.IsServing(&other) }
-	return err == nil && kubelet.IsServing(pod) && !slices.ContainsFunc(siblings.Items, isServing)
+	return err == nil && kubelet.IsServing(pod) && !slices.ContainsFunc(siblings, isServing)
 }
 
 func (o *Observer) judgeRemoval(in *http.Request, r wire.Kubernetes, pod *corev1.Pod, wasLast bool) {
@@ -102,10 +104,7 @@ func (o *Observer) judgeRemoval(in *http.Request, r wire.Kubernetes, pod *corev1
 		o.breach(ProveLive, "removed "+name+" from "+instance.ID+" with no proof of its termination")
 	}
 	// A machine that dies, or another node's deadline, can take the other replicas at any moment.
-	forced := slices.ContainsFunc(slices.Collect(maps.Keys(o.deleted)), func(other string) bool {
-		return strings.HasPrefix(other, pod.Namespace+"/"+pod.Labels["app"]+"-")
-	})
-	if wasLast && !forced && time.Since(o.doomedAt) > 5*time.Minute &&
+	if wasLast && !o.wasForced(pod) && time.Since(o.doomedAt) > 5*time.Minute &&
 		(o.terms.OnDeadline != "terminate" || !o.isOverdue(instance.ID, time.Now())) {
 		o.breach(KeepBudgets, "evicted "+name+", the last Ready pod of its workload")
 	}
@@ -125,7 +124,7 @@ func (o *Observer) judgeTurn(pod *corev1.Pod, turns []waiter) {
 	if lostAnyway || (o.terms.OnDeadline == "terminate" && o.isOverdue(instance.ID, time.Now())) {
 		return
 	}
-	turns = slices.DeleteFunc(turns, func(t waiter) bool { return o.doomed[t.Instance] })
+	turns = slices.DeleteFunc(slices.Clone(turns), func(t waiter) bool { return o.doomed[t.Instance] })
 	if !slices.Contains(turns, waiter{instance.ID}) || len(turns) > o.terms.MaxConcurrent {
 		o.breach(KeepBudgets, fmt.Sprintf("%s evicted while the turns were those of %v", instance.ID, turns))
 	}

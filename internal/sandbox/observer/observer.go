@@ -44,6 +44,9 @@ type Terms struct {
 	Deadline      time.Duration
 	OnDeadline    string
 	MaxConcurrent int
+	// Allowances has the apps with no budget that are held to one. Patience is how long a missing pod is waited for.
+	Allowances map[string]Allowance
+	Patience   time.Duration
 	// Silence is the longest that a live action may go without a heartbeat.
 	Silence time.Duration
 	// Volumes maps a group to the volume that follows its one member.
@@ -70,6 +73,8 @@ type Observer struct {
 	marked map[string]bool
 	// deleted maps a pod that was deleted past its budget to its instance.
 	deleted map[string]string
+	// held is how many of an app's pods each node had when it first evicted one.
+	held map[string]map[string]int
 	// present are the instances that ran, with a Node, when their termination was completed.
 	present map[string]bool
 	// unready are those that had no Ready Node when their launch was completed.
@@ -81,7 +86,7 @@ func New(terms Terms, cloud *awssim.Cloud, kube kubernetes.Interface) *Observer 
 	return &Observer{
 		terms: terms, cloud: cloud, kube: kube,
 		doomed: map[string]bool{}, marked: map[string]bool{}, deleted: map[string]string{},
-		present: map[string]bool{}, unready: map[string]bool{},
+		held: map[string]map[string]int{}, present: map[string]bool{}, unready: map[string]bool{},
 	}
 }
 

@@ -33,6 +33,8 @@ type Node interface {
 type Settings struct {
 	WatchTargets  bool
 	Timeout, Wait time.Duration
+	// IsPaced lets only a share of a target group's nodes be out at once, since any number may be evicting.
+	IsPaced bool
 }
 
 // Exit is one node's way out of its load balancers.
@@ -44,8 +46,11 @@ type Exit struct {
 	Marks    cluster.Marks
 	Settings Settings
 	State    *store.BalancerState
+	// ListNodes stands in for the targets of load balancers that are not watched.
+	ListNodes func(context.Context) ([]string, error)
 
-	polls polls
+	polls       polls
+	hasNoFronts bool
 }
 
 // Drain is what an Exit must know of the node's drain.
@@ -57,17 +62,19 @@ type Drain struct {
 	Vacated []int32
 	// Rivals are the instances that were evicting before this one.
 	Rivals []string
+	// HoldsOthersUp is the earliest node, when it keeps its turn until it has left. Those that are out may be waiting for it.
+	HoldsOthersUp bool
 }
 
 // Begin labels the Node, or returns what keeps it from doing so.
 func (e *Exit) Begin(ctx context.Context, drain Drain) (obstacle string) {
 	node := e.Node.Latest()
-	if node == nil || (cluster.IsExcluded(node) && !e.State.ExcludedAt.IsZero()) {
+	if e.polls.isQueued = false; node == nil || (cluster.IsExcluded(node) && !e.State.ExcludedAt.IsZero()) {
 		return ""
 	}
 	since := autoscalerTaintedAt(node)
 	goingAnyway := drain.CannotWait || cluster.IsExcluded(node) || !since.IsZero()
-	if e.Settings.WatchTargets {
+	if e.Settings.WatchTargets || (e.Settings.IsPaced && e.Settings.Wait > 0) {
 		obstacle, err := e.joinLeavers(ctx, goingAnyway, drain)
 		// An API that cannot be asked is waited for only as long as one that can.
 		patient := drain.EmptiedAt.IsZero() || time.Since(drain.EmptiedAt) < e.Settings.Timeout
@@ -100,20 +107,34 @@ func autoscalerTaintedAt(node *corev1.Node) time.Time {
 	return time.Time{}
 }
 
-// joinLeavers does so unless that would leave a target group with no healthy target.
+// joinLeavers does so unless that would leave a target group with too few healthy targets.
 func (e *Exit) joinLeavers(ctx context.Context, goingAnyway bool, drain Drain) (obstacle string, err error) {
 	if !goingAnyway {
 		if err := e.readMemberships(ctx); err != nil || len(e.polls.memberships) == 0 {
 			return "", err
 		}
 	}
-	serving := drain.relyOn(e.polls.memberships)
+	serving, keys := drain.relyOn(e.polls.memberships), store.AllKeys
+	if e.polls.known {
+		var arns []string
+		for _, m := range serving {
+			arns = append(arns, m.ARN)
+		}
+		keys = store.KeysOf(arns)
+	}
 	_, err = e.Table.UpdateQueue(ctx, Queue, func(leaving *store.Queue) error {
-		obstacle, e.polls.leaving = "", *leaving
-		if arn := lastTargetOf(serving, *leaving); arn != "" && !goingAnyway {
-			obstacle = "it is the last healthy target of " + arn
-		} else {
-			leaving.Seize(store.Waiter{Instance: e.Instance})
+		obstacle, e.polls.leaving, e.polls.isQueued = "", *leaving, false
+		last, full := lastTargetOf(serving, *leaving), ""
+		if e.Settings.IsPaced && !drain.HoldsOthersUp && !leaving.Holds(e.Instance) {
+			full = shareSpentIn(serving, *leaving)
+		}
+		switch {
+		case !goingAnyway && full != "":
+			obstacle, e.polls.isQueued = "a quarter of the nodes of "+full+" are out already", true
+		case !goingAnyway && last != "" && e.Settings.WatchTargets:
+			obstacle = "it is the last healthy target of " + last
+		default:
+			leaving.Seize(store.Waiter{Instance: e.Instance, Keys: keys})
 		}
 		return nil
 	})
@@ -137,6 +158,18 @@ func (d Drain) relyOn(memberships []targets.Membership) (corrected []targets.Mem
 func lastTargetOf(memberships []targets.Membership, leaving store.Queue) string {
 	for _, m := range memberships {
 		if m.Healthy && !slices.ContainsFunc(m.Others, func(id string) bool { return !leaving.Holds(id) }) {
+			return m.ARN
+		}
+	}
+	return ""
+}
+
+// shareSpentIn names a target group in which the instance is healthy, and of which a quarter, or one, are out.
+func shareSpentIn(memberships []targets.Membership, leaving store.Queue) string {
+	for _, m := range memberships {
+		out := len(slices.DeleteFunc(slices.Clone(leaving.Holders), func(w store.Waiter) bool { return !w.Keys.Has(m.ARN) }))
+		staying := len(slices.DeleteFunc(slices.Clone(m.Others), leaving.Holds))
+		if m.Healthy && out >= max(1, (out+staying+1)/4) {
 			return m.ARN
 		}
 	}

@@ -24,3 +24,15 @@ func TestNodeIsTheLastTargetOnceAllOtherHealthyOnesAreLeaving(t *testing.T) {
 		require.Equal(t, c.isLast, lastTargetOf([]targets.Membership{c.Membership}, leaving) == "web", "%+v", c)
 	}
 }
+
+func TestOnlyAQuarterOfATargetGroupsNodesAreOutAtOnce(t *testing.T) {
+	web := targets.Membership{Group: targets.Group{ARN: "web"}, Healthy: true, Others: []string{"a", "b", "c", "d", "e", "f", "g"}}
+	var leaving store.Queue
+	isSpentAfter := func(instance, group string) bool {
+		leaving.Seize(store.Waiter{Instance: instance, Keys: store.KeysOf([]string{group})})
+		return shareSpentIn([]targets.Membership{web}, leaving) == "web"
+	}
+	require.False(t, isSpentAfter("x", "another"))
+	require.False(t, isSpentAfter("a", "web"))
+	require.True(t, isSpentAfter("b", "web"))
+}

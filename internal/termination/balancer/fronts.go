@@ -2,6 +2,8 @@ package balancer
 
 import (
 	"cmp"
+	"context"
+	"slices"
 	"time"
 
 	"github.com/asg-drainer/asg-drainer/internal/cloud/targets"
@@ -12,7 +14,8 @@ import (
 // Each of the two waits, for another healthy target and then for the deregistration, lasts at most the timeout.
 func (e *Exit) Fronts(state Drain, turnBegan time.Time) (fronts []drain.Front) {
 	isExcluded := !e.State.ExcludedAt.IsZero()
-	if !e.Settings.WatchTargets || state.CannotWait || time.Since(cmp.Or(e.State.ExcludedAt, turnBegan)) >= e.Settings.Timeout {
+	isOver := time.Since(cmp.Or(e.State.ExcludedAt, turnBegan)) >= e.Settings.Timeout
+	if !e.Settings.WatchTargets || e.hasNoFronts || state.CannotWait || isOver {
 		return nil
 	}
 	if !e.polls.known {
@@ -25,4 +28,12 @@ func (e *Exit) Fronts(state Drain, turnBegan time.Time) (fronts []drain.Front) {
 		}
 	}
 	return fronts
+}
+
+// Survey is for a node that does not begin to leave yet. In most clusters it finds that no pod need wait for that.
+func (e *Exit) Survey(ctx context.Context) {
+	if e.Settings.WatchTargets {
+		groups, err := e.Targets.Groups(ctx)
+		e.hasNoFronts = err == nil && !slices.ContainsFunc(groups, func(g targets.Group) bool { return g.NodePort != 0 })
+	}
 }

@@ -20,9 +20,10 @@ const (
 // Stage is how far a node is on its way out.
 type Stage int
 
-// Unconfirmed is a node that was not seen to be Out within the timeout.
+// A Queued node waits for others to be done. Unconfirmed is one that was not seen to be Out within the timeout.
 const (
 	Kept Stage = iota
+	Queued
 	Leaving
 	Unconfirmed
 	Out
@@ -42,6 +43,7 @@ type polls struct {
 	memberships []targets.Membership
 	leaving     store.Queue
 	obstacle    string
+	isQueued    bool
 	// scanAt is when the scan that has yet to succeed began. What was read since then is not read again.
 	scanAt time.Time
 	dueAt  time.Time
@@ -60,13 +62,21 @@ func (p *polls) isDue() bool {
 
 func (p *polls) isOut() bool { return p.known && len(p.memberships) == 0 }
 
-// Advance makes whatever call is due.
-func (e *Exit) Advance(ctx context.Context, drain Drain) Progress {
+// Try is Begin, if that is due.
+func (e *Exit) Try(ctx context.Context, drain Drain) {
 	if e.State.ExcludedAt.IsZero() && (e.polls.isDue() || drain.CannotWait) {
 		e.polls.obstacle = e.Begin(ctx, drain)
 	}
-	if e.State.ExcludedAt.IsZero() {
-		return Progress{Stage: Kept, Waiting: "the node cannot leave its load balancers yet: " + e.polls.obstacle, Next: e.polls.dueAt}
+}
+
+// Advance makes whatever call is due.
+func (e *Exit) Advance(ctx context.Context, drain Drain) Progress {
+	if e.Try(ctx, drain); e.State.ExcludedAt.IsZero() {
+		kept := Progress{Stage: Kept, Waiting: "the node cannot leave its load balancers yet: " + e.polls.obstacle, Next: e.polls.dueAt}
+		if e.polls.isQueued {
+			kept.Stage = Queued
+		}
+		return kept
 	}
 	if e.Settings.WatchTargets {
 		return e.watchTargets(ctx)
@@ -110,6 +120,12 @@ func isSafeToReuse(m targets.Membership) bool {
 
 func (e *Exit) readMemberships(ctx context.Context) error {
 	p := &e.polls
+	if !e.Settings.WatchTargets {
+		nodes, err := e.ListNodes(ctx)
+		others := slices.DeleteFunc(nodes, func(id string) bool { return id == e.Instance })
+		p.memberships = []targets.Membership{{Group: targets.Group{ARN: "the load balancers"}, Healthy: true, Others: others}}
+		return err
+	}
 	if p.known = false; time.Since(p.scanAt) > reuseLimit {
 		p.scanAt = time.Now()
 	}

@@ -21,6 +21,9 @@ type Request struct {
 	AtOnce bool
 	// From UrgentAt on the node may go ahead of the limit, so as to begin by MustStartAt.
 	UrgentAt, MustStartAt time.Time
+	// Serial, if set, is shared by nodes that go one at a time, and Keys are the drain's. Only auto needs them.
+	Serial string
+	Keys   []string
 }
 
 // goesAhead has waiters whose hooks are running out share the time that is left evenly, in their order.
@@ -45,6 +48,7 @@ type Standing struct {
 	Granted         bool
 	Evicting, Ahead int
 	// Sleep is how long the node can be away without delaying anyone. Near the head it is zero.
+	// One that has been granted its turn lets that long pass before it starts.
 	Sleep time.Duration
 }
 
@@ -58,10 +62,14 @@ func standingIn(queue store.Queue, instance string, limit int, now time.Time) St
 	}
 	standing := Standing{Evicting: len(queue.Holders), Ahead: ahead(queue, instance)}
 	if standing.Ahead >= limit+spareWaiters {
-		// About half the time until its turn. The longer the latest turn has run, the longer the rest
-		// are likely to. A queue that has never granted one has no LastGrant.
-		turn := min(max(queue.Typical, now.Sub(queue.LastGrant), shortestTurn), time.Hour)
-		standing.Sleep = turn * time.Duration(standing.Ahead/limit) / 2
+		// About half the time until its turn.
+		standing.Sleep = typicalTurn(queue, now) * time.Duration(standing.Ahead/limit) / 2
 	}
 	return standing
+}
+
+// typicalTurn takes it that the longer the latest turn has run, the longer the rest will. A queue that has never
+// granted one has no LastGrant.
+func typicalTurn(queue store.Queue, now time.Time) time.Duration {
+	return min(max(queue.Typical, now.Sub(queue.LastGrant), shortestTurn), time.Hour)
 }

@@ -26,7 +26,10 @@ type Turn struct {
 	Limit    config.Concurrency
 	// CountFleet is called only if the limit is a percentage.
 	CountFleet func(context.Context) (int, error)
-	Log        func() *slog.Logger
+	// Ceiling and ListLeaving are called only if it is auto. The list has the instances that a termination hook holds.
+	Ceiling     func(context.Context) (int, error)
+	ListLeaving func(context.Context) ([]string, error)
+	Log         func() *slog.Logger
 	// Ended is called when the instance is first seen to have lost a turn that it had.
 	Ended func()
 
@@ -45,11 +48,26 @@ func (t *Turn) Since() time.Time {
 	return t.State.Turns[len(t.State.Turns)-1].From
 }
 
-// Ask joins the queue, or takes the turn if it is due.
-func (t *Turn) Ask(ctx context.Context, request Request) (Standing, error) {
+// asWaiter puts a node that has had a turn behind those that wait.
+func (t *Turn) asWaiter(request Request) store.Waiter {
 	waiter := store.Waiter{Instance: t.Instance, Node: request.Node, Since: request.Arrived}
 	if len(t.State.Turns) > 0 {
 		waiter.Since = time.Now()
+	}
+	if t.Limit.Auto {
+		waiter.Keys = store.KeysOf(request.Keys)
+	}
+	if t.Limit.Auto && request.Serial != "" {
+		waiter.Serial = store.KeyOf(request.Serial)
+	}
+	return waiter
+}
+
+// Ask joins the queue, or takes the turn if it is due.
+func (t *Turn) Ask(ctx context.Context, request Request) (Standing, error) {
+	waiter := t.asWaiter(request)
+	if t.Limit.Auto {
+		return t.askPaced(ctx, waiter, request)
 	}
 	err := t.update(ctx, func(queue *store.Queue) error {
 		if t.Limit.Percent && time.Since(queue.CountedAt) > recount {
@@ -118,10 +136,11 @@ func (t *Turn) Earlier() (instances []string) {
 	return nil
 }
 
-// IsWanted reports whether another node waits for a turn.
+// IsWanted reports whether another node waits for a turn, or may be waiting behind this one.
 func (t *Turn) IsWanted(ctx context.Context) (bool, error) {
 	err := t.reread(ctx)
-	return len(t.queue.Waiters) > 0, err
+	hasFollowers := t.Limit.Auto && len(t.Earlier()) < len(t.queue.Holders)-1
+	return len(t.queue.Waiters) > 0 || hasFollowers, err
 }
 
 // reread reads the queue, unless that was done within rivalsPoll.

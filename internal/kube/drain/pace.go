@@ -1,0 +1,203 @@
+package drain
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Pace is a node's place among any number that evict at once. Each workload is held to its allowance across them all.
+type Pace struct {
+	// Ahead are the nodes whose pods go first. The pods of those that are Doomed count as down, though they may stay.
+	Ahead, Doomed []string
+	// IsTaken reports whether a node ahead has that one of a drain's Keys.
+	IsTaken func(key string) bool
+	// Since is when the earliest node that is still at work began.
+	Since time.Time
+	// Patience is how long a pod may be unready, and still be on its way.
+	Patience time.Duration
+	// IsEarly is true while nodes that were terminated with this one have yet to be cordoned.
+	IsEarly bool
+}
+
+func (pace *Pace) isAhead(pod *corev1.Pod) bool {
+	return slices.Contains(pace.Ahead, pod.Spec.NodeName)
+}
+
+func (pace *Pace) isDoomed(pod *corev1.Pod) bool {
+	return slices.Contains(pace.Doomed, pod.Spec.NodeName)
+}
+
+// isPaced holds a Ready pod for the sake of what other nodes do.
+func (p *pass) isPaced(pod *corev1.Pod, w *workload, f fate) bool {
+	var blocker Blocker
+	switch pace := p.policy.Pace; {
+	case pace == nil:
+	case len(f.budgets) == 1:
+		blocker = p.yieldBudget(w, f.budgets[0])
+	case len(f.budgets) == 0:
+		keys := keysOf(pod, w, f)
+		if i := slices.IndexFunc(keys, pace.IsTaken); i >= 0 {
+			blocker = Blocker{Reason: "the " + keys[i] + " go one node at a time, and an earlier node has some", Queued: true}
+		} else if f.replacement == byCount && !f.pinned {
+			blocker = p.keepAllowance(w)
+		}
+	}
+	if blocker.CanClear = true; blocker.Reason != "" {
+		p.block(pod, blocker)
+	}
+	return blocker.Reason != ""
+}
+
+// yieldBudget leaves the budget's room to the nodes ahead, so that nodes finish in their order.
+func (p *pass) yieldBudget(w *workload, b *budget) Blocker {
+	pace := p.policy.Pace
+	pods, areAll := p.podsUnder(b, w)
+	healthy, first, isMending := 0, 0, w != nil && p.isMending(w)
+	for _, other := range pods {
+		switch {
+		case p.isLeaving(other):
+		case !isReady(other):
+			isMending = isMending || (!isFinished(other) && pace.isOnItsWay(other))
+		case pace.isAhead(other):
+			healthy, first = healthy+1, first+1
+		default:
+			healthy++
+		}
+	}
+	left := room(b) - p.spent(b)
+	if areAll {
+		// The pods show an eviction before the budget does, which saves asking in vain.
+		left = min(left, healthy-int(b.Status.DesiredHealthy))
+	}
+	if len(pace.Ahead) == 0 || left > first || (first == 0 && (isShut(b) || !isMending)) {
+		return Blocker{}
+	}
+	names := budgetNames([]*budget{b})
+	blocker := Blocker{Budgets: names, Queued: true, Healthy: int(b.Status.CurrentHealthy), Required: int(b.Status.DesiredHealthy)}
+	if blocker.Reason = "earlier nodes come first under budget " + names[0]; first == 0 {
+		blocker.Reason = fmt.Sprintf("budget %s allows no disruption until the pods that are down are back", names[0])
+	}
+	return blocker
+}
+
+// spansWorkloads reports whether the budget covers more than the one workload, which is nil for a pod that has none.
+func spansWorkloads(b *budget, w *workload) bool {
+	return w == nil || int(b.Status.ExpectedPods) > max(w.replicas, len(w.members()))
+}
+
+// podsUnder returns the budget's pods, as far as they are known.
+func (p *pass) podsUnder(b *budget, w *workload) (pods []*corev1.Pod, areAll bool) {
+	if wide := p.budgetPods[b.UID]; wide != nil {
+		pods, areAll = wide.items(), true
+	} else if w != nil {
+		pods, areAll = w.members(), !spansWorkloads(b, w) && w.keepsCount()
+	}
+	return slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !p.index.covers(b, pod) }), areAll
+}
+
+// prefetchBudgetPods follows the pods of the budgets that span workloads. Without them only the order suffers.
+func (p *pass) prefetchBudgetPods(ctx context.Context, pods []*corev1.Pod) {
+	due := reads{}
+	for _, pod := range pods {
+		budgets := p.index.of(pod)
+		if len(budgets) != 1 || p.budgetPods[budgets[0].UID] != nil || isGoing(pod) || !spansWorkloads(budgets[0], p.workloadOf(pod)) {
+			continue
+		}
+		b := budgets[0]
+		due[string(b.UID)] = func(ctx context.Context) (func(), error) {
+			selector, _ := metav1.LabelSelectorAsSelector(b.Spec.Selector)
+			covered, err := p.followSelected(ctx, "budget "+b.Name, b.Namespace, selector.String())
+			return func() { p.budgetPods[b.UID] = covered }, err
+		}
+	}
+	p.read(ctx, due)
+}
+
+// isBehind reports whether the pods that the workload lacks may be those of an earlier node.
+func (p *pass) isBehind(w *workload) bool {
+	pace := p.policy.Pace
+	return pace != nil && len(pace.Ahead) > 0 && w != nil && (slices.ContainsFunc(w.members(), pace.isAhead) || p.isMending(w))
+}
+
+func (p *pass) keepAllowance(w *workload) Blocker {
+	pace, serving := p.policy.Pace, p.serving(w)
+	s := share{
+		allowance: w.allowance(), down: w.replicas - len(serving), taken: p.takenFrom(w),
+		isEarliest: !slices.ContainsFunc(serving, pace.isAhead), isMending: p.isMending(w),
+	}
+	for _, other := range serving {
+		if pace.isAhead(other) || pace.isDoomed(other) {
+			s.down++
+		}
+	}
+	if s.allowsAnother() {
+		return Blocker{}
+	}
+	w.relyOn(len(w.members()) < w.replicas)
+	reason := fmt.Sprintf("%s may have %d of its %d pods down, and ", w.id, s.allowance, w.replicas)
+	blocker := Blocker{Healthy: len(serving), Required: w.replicas - s.allowance, Queued: len(pace.Ahead) > 0, Expected: true}
+	if blocker.Reason = reason + "earlier nodes come first"; s.isEarliest {
+		blocker.Reason = reason + "waits for those that are on their way"
+	}
+	return blocker
+}
+
+func (p *pass) isMending(w *workload) bool {
+	isComing := func(pod *corev1.Pod) bool { return p.policy.Pace.isOnItsWay(pod) && !p.waitsForUs(pod, w, p.topology) }
+	isStopping := func(pod *corev1.Pod) bool { return p.isLeaving(pod) && !isStuck(pod) }
+	isShort := len(p.staying(w)) < w.replicas
+	if w.shortSince = cmp.Or(w.shortSince, p.now); !isShort || slices.ContainsFunc(w.members(), isStopping) {
+		w.shortSince = time.Time{}
+	}
+	// A pod that is not created within a moment is not on its way, unless an earlier node may be awaiting it.
+	patience := signWait
+	if len(p.policy.Pace.Ahead) > 0 {
+		patience = p.policy.Pace.Patience
+	}
+	isAboutToCreate := isShort && (w.shortSince.IsZero() || p.now.Sub(w.shortSince) < patience)
+	return isAboutToCreate || slices.ContainsFunc(p.coming(w), isComing)
+}
+
+// takenFrom leaves out the evictions that were refused, and those of earlier invocations, which may have been.
+func (p *pass) takenFrom(w *workload) (count int) {
+	for _, a := range p.attempts {
+		if a.isLeaving() && p.workloadOf(a.pod) == w {
+			count++
+		}
+	}
+	return count
+}
+
+// awaitsRoom holds a pod whose replacement only a node that is still booting could take.
+func (p *pass) awaitsRoom(pod *corev1.Pod, f fate) bool {
+	if p.policy.ComingRoom == nil || f.replacement == none || f.pinned || !isAllowed(pod, f.budgets) {
+		return false
+	}
+	launch := p.policy.ComingRoom(Tenant{Pod: pod, Volumes: volumeRules(p.factsOf(pod, p.index).disks)})
+	if launch != "" {
+		p.AwaitsRoom = true
+		p.block(pod, Blocker{Reason: "no node that stays has room for it, so it waits for " + launch, CanClear: true, Queued: true})
+	}
+	return launch != ""
+}
+
+// Tenant is a pod that needs a place, and the nodes that each of its volumes can go to.
+type Tenant struct {
+	Pod     *corev1.Pod
+	Volumes []*corev1.NodeSelector
+}
+
+func volumeRules(disks []disk) (rules []*corev1.NodeSelector) {
+	for _, d := range disks {
+		if rule := nodesOf(d.volume); rule != nil {
+			rules = append(rules, rule)
+		}
+	}
+	return rules
+}

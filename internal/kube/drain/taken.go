@@ -1,0 +1,75 @@
+package drain
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// Taken is what one turn has evicted of a workload. By it a node tells its own replacements from those of other nodes.
+type Taken struct {
+	Pods    int `json:"pods"`
+	Unready int `json:"unready,omitempty"`
+	// From and Until are the first eviction and the last.
+	From  time.Time `json:"from"`
+	Until time.Time `json:"until"`
+	// Owed counts the pods created in or after the second of the last eviction, up to its replacement.
+	Owed int `json:"owed"`
+}
+
+// Replacement is how long a workload took from an eviction until that pod's replacement was available.
+type Replacement struct {
+	Workload string  `json:"workload"`
+	Seconds  float64 `json:"seconds"`
+}
+
+// createdSince is oldest first. A pod's time is in whole seconds.
+func createdSince(pods []*corev1.Pod, since time.Time) []*corev1.Pod {
+	pods = slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool {
+		return pod.CreationTimestamp.Time.Before(since.Truncate(time.Second))
+	})
+	slices.SortFunc(pods, func(a, b *corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+	return pods
+}
+
+// add notes a request to evict the pod. If one was made before, that was at askedAt. Uncreated counts the
+// replacements that earlier evictions have yet to bring.
+func (t *Taken) add(pod *corev1.Pod, staying []*corev1.Pod, uncreated int, askedAt, now time.Time) {
+	isSameSecond := func(at time.Time) bool { return at.Unix() == now.Unix() }
+	if askedAt.IsZero() {
+		if t.Pods++; !isReady(pod) {
+			t.Unready++
+		}
+	}
+	if !isSameSecond(t.Until) {
+		t.Owed = 0
+	}
+	if !isSameSecond(askedAt) {
+		t.Owed = max(t.Owed, len(createdSince(staying, now))+uncreated) + 1
+	}
+	t.From, t.Until = cmp.Or(t.From, now), now
+}
+
+// replacements are the pods created from the first eviction up to the last one's replacement. They are not all
+// there until that one is, or the workload wants no more.
+func (t Taken) replacements(staying []*corev1.Pod, replicas int) (pods []*corev1.Pod, areAll bool) {
+	pods, latest := createdSince(staying, t.From), createdSince(staying, t.Until)
+	if t.Owed == 0 || len(latest) < t.Owed {
+		return pods, len(staying) >= replicas
+	}
+	last := latest[t.Owed-1].CreationTimestamp.Time
+	return slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return pod.CreationTimestamp.After(last) }), true
+}
+
+// timeToReplace is zero if no replacement has become Ready since the last eviction.
+func (t Taken) timeToReplace(replacements []*corev1.Pod, minReady time.Duration) (longest time.Duration) {
+	for _, pod := range createdSince(replacements, t.Until) {
+		if isReady(pod) {
+			readyAt := condition(pod, corev1.PodReady).LastTransitionTime.Add(time.Second / 2)
+			longest = max(longest, readyAt.Sub(t.Until)+minReady)
+		}
+	}
+	return longest
+}

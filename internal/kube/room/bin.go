@@ -1,0 +1,97 @@
+// Package room guesses whether pods fit on nodes, by the scheduler's plainest rules: requests, the number of pods,
+// node affinity, taints and the zones of volumes.
+package room
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	resourcehelper "k8s.io/component-helpers/resource"
+	scheduling "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+	"k8s.io/klog/v2"
+
+	"github.com/asg-drainer/asg-drainer/internal/kube/drain"
+)
+
+// Bin is a node, and what is left of it.
+type Bin struct {
+	node *corev1.Node
+	// free is in thousandths.
+	free map[corev1.ResourceName]int64
+}
+
+// NewBin returns the node with those pods on it.
+func NewBin(node *corev1.Node, pods []*corev1.Pod) Bin {
+	b := Bin{node: node, free: map[corev1.ResourceName]int64{}}
+	for name, quantity := range node.Status.Allocatable {
+		b.free[name] = quantity.MilliValue()
+	}
+	for _, pod := range pods {
+		if !isFinished(pod) {
+			b.Place(pod)
+		}
+	}
+	return b
+}
+
+func isFinished(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
+func requestsOf(pod *corev1.Pod) corev1.ResourceList {
+	requests := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
+	requests[corev1.ResourcePods] = *resource.NewQuantity(1, resource.DecimalSI)
+	return requests
+}
+
+// Place takes the pod's room.
+func (b Bin) Place(pod *corev1.Pod) {
+	for name, quantity := range requestsOf(pod) {
+		b.free[name] -= quantity.MilliValue()
+	}
+}
+
+// Takes reports whether the pod could be scheduled here.
+func (b Bin) Takes(tenant drain.Tenant) bool {
+	for name, quantity := range requestsOf(tenant.Pod) {
+		if !quantity.IsZero() && quantity.MilliValue() > b.free[name] {
+			return false
+		}
+	}
+	return admits(b.node, tenant)
+}
+
+// admits is all of Takes that does not depend on the node's pods.
+func admits(node *corev1.Node, tenant drain.Tenant) bool {
+	repels := func(taint *corev1.Taint) bool { return taint.Effect != corev1.TaintEffectPreferNoSchedule }
+	_, isRepelled := scheduling.FindMatchingUntoleratedTaint(klog.Background(), node.Spec.Taints, tenant.Pod.Spec.Tolerations, repels, true)
+	isWanted, _ := nodeaffinity.GetRequiredNodeAffinity(tenant.Pod).Match(node)
+	return isWanted && !isRepelled && !slices.ContainsFunc(tenant.Volumes, func(rule *corev1.NodeSelector) bool {
+		matches, _ := scheduling.MatchNodeSelectorTerms(node, rule)
+		return !matches
+	})
+}
+
+// Successor is a new node like that one, which has those pods, in the given zone or else the same.
+func Successor(model *corev1.Node, pods []*corev1.Pod, zone string) Bin {
+	const name = "a-new-node"
+	node := &corev1.Node{Status: corev1.NodeStatus{Allocatable: model.Status.Allocatable}}
+	node.Name, node.Labels = name, maps.Clone(model.Labels)
+	// Each storage driver has labels of its own for the node's name and zone.
+	for key, value := range model.Labels {
+		switch {
+		case value == model.Name || value == model.Labels[corev1.LabelHostname]:
+			node.Labels[key] = name
+		case value == model.Labels[corev1.LabelTopologyZone] && zone != "":
+			node.Labels[key] = zone
+		}
+	}
+	node.Spec.Taints = slices.DeleteFunc(slices.Clone(model.Spec.Taints), func(taint corev1.Taint) bool {
+		return strings.HasPrefix(taint.Key, "node.kubernetes.io/") || taint.Key == "ToBeDeletedByClusterAutoscaler"
+	})
+	return NewBin(node, slices.DeleteFunc(slices.Clone(pods), drain.Takes))
+}

@@ -1,0 +1,197 @@
+package room
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/asg-drainer/asg-drainer/internal/kube/cluster"
+	"github.com/asg-drainer/asg-drainer/internal/kube/drain"
+)
+
+const (
+	// How long each answer is relied on. The Nodes are read the most often, since they end the wait.
+	fleetLife = 10 * time.Second
+	nodesLife = time.Second
+	podsLife  = 15 * time.Second
+	// readShare spaces out the reads of a large cluster's Nodes: the next comes that many times as long after one as it took.
+	readShare = 10
+	// mostTried is how many nodes, the newest first, are tried for a pod. Each costs a list of its pods.
+	mostTried   = 25
+	readTimeout = 5 * time.Second
+)
+
+// Launch is an instance on its way into service.
+type Launch struct {
+	// Name is for a person. Instance is empty if it has none yet.
+	Name, Instance string
+	Zones          []string
+	// Siblings are the other instances of its group, whose Nodes show what its own will be like.
+	Siblings []string
+}
+
+// Fleet is what is coming and going. Leaving is keyed by instance.
+type Fleet struct {
+	Launches []Launch
+	Leaving  map[string]bool
+}
+
+// Search finds out, for one drain, which pods have nowhere to go but a node that is still booting.
+// While no launch is in flight it asks the cluster nothing.
+type Search struct {
+	Launches func(context.Context) (Fleet, error)
+
+	fleet                     Fleet
+	fleetDue, nodesDue, reset time.Time
+	// nodes are newest first.
+	nodes []*corev1.Node
+	pods  map[string][]*corev1.Pod
+	// placed are the drain's own pods that have been found a node.
+	placed map[types.UID]placement
+}
+
+type placement struct {
+	pod  *corev1.Pod
+	node string
+}
+
+// Awaited names the launch that a pod of the leaving node should wait for, or returns "". After an error it
+// returns "" for a while.
+func (s *Search) Awaited(ctx context.Context, client kubernetes.Interface, leaving string, tenant drain.Tenant) (launch string, err error) {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	if time.Now().After(s.fleetDue) {
+		s.fleet, err = s.Launches(ctx)
+		s.fleetDue = time.Now().Add(fleetLife)
+	}
+	if err == nil && len(s.fleet.Launches) > 0 {
+		launch, err = s.search(ctx, client, leaving, tenant)
+	}
+	if err != nil {
+		s.fleet = Fleet{}
+		return "", err
+	}
+	return launch, nil
+}
+
+func (s *Search) search(ctx context.Context, client kubernetes.Interface, leaving string, tenant drain.Tenant) (string, error) {
+	if err := s.refresh(ctx, client); err != nil {
+		return "", err
+	}
+	if fits, err := s.place(ctx, client, leaving, tenant); fits || err != nil {
+		return "", err
+	}
+	for _, launch := range s.fleet.Launches {
+		if helps, err := s.wouldTake(ctx, client, launch, tenant); helps || err != nil {
+			return launch.Name, err
+		}
+	}
+	return "", nil
+}
+
+func (s *Search) refresh(ctx context.Context, client kubernetes.Interface) error {
+	began := time.Now()
+	if began.After(s.reset) {
+		s.pods, s.placed, s.reset = map[string][]*corev1.Pod{}, map[types.UID]placement{}, began.Add(podsLife)
+	}
+	if began.Before(s.nodesDue) {
+		return nil
+	}
+	var err error
+	s.nodes, err = Nodes(ctx, client)
+	s.nodesDue = time.Now().Add(max(nodesLife, readShare*time.Since(began)))
+	return err
+}
+
+// Nodes reads what matters here of every Node, and returns them newest first.
+func Nodes(ctx context.Context, client kubernetes.Interface) (nodes []*corev1.Node, err error) {
+	err = cluster.EachNode(ctx, client, func(node *corev1.Node) bool {
+		nodes = append(nodes, &corev1.Node{
+			ObjectMeta: metav1.ObjectMeta{Name: node.Name, Labels: node.Labels, CreationTimestamp: node.CreationTimestamp}, Spec: node.Spec,
+			Status: corev1.NodeStatus{
+				Capacity: node.Status.Capacity, Allocatable: node.Status.Allocatable,
+				Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: cluster.Readiness(node)}},
+			},
+		})
+		return true
+	})
+	slices.SortStableFunc(nodes, func(a, b *corev1.Node) int { return b.CreationTimestamp.Compare(a.CreationTimestamp.Time) })
+	return nodes, err
+}
+
+// PodsOn lists a node's pods.
+func PodsOn(ctx context.Context, client kubernetes.Interface, node string) (pods []*corev1.Pod, err error) {
+	// A guess can do with the API server's cache, which has an index for this.
+	options := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", node).String(), ResourceVersion: "0"}
+	list, err := client.CoreV1().Pods(metav1.NamespaceAll).List(ctx, options)
+	if err != nil {
+		return nil, fmt.Errorf("listing the pods of %s: %w", node, err)
+	}
+	for i := range list.Items {
+		list.Items[i].ManagedFields = nil
+		pods = append(pods, &list.Items[i])
+	}
+	return pods, nil
+}
+
+func (s *Search) podsOn(ctx context.Context, client kubernetes.Interface, node string) (pods []*corev1.Pod, err error) {
+	pods, known := s.pods[node]
+	if !known {
+		if pods, err = PodsOn(ctx, client, node); err == nil {
+			s.pods[node] = pods
+		}
+	}
+	return pods, err
+}
+
+func isOpen(node *corev1.Node) bool {
+	return !node.Spec.Unschedulable && cluster.Readiness(node) == corev1.ConditionTrue
+}
+
+// place reserves room for the pod on a node that stays, so that the drain's next pod does not count on the same.
+func (s *Search) place(ctx context.Context, client kubernetes.Interface, leaving string, tenant drain.Tenant) (fits bool, err error) {
+	if _, placed := s.placed[tenant.Pod.UID]; placed {
+		return true, nil
+	}
+	tried := 0
+	for _, node := range s.nodes {
+		if node.Name == leaving || !isOpen(node) || s.fleet.Leaving[cluster.InstanceID(node)] || !admits(node, tenant) {
+			continue
+		}
+		if tried++; tried > mostTried {
+			break
+		}
+		pods, err := s.podsOn(ctx, client, node.Name)
+		if err != nil {
+			return false, err
+		}
+		bin := NewBin(node, pods)
+		for _, other := range s.placed {
+			if other.node == node.Name {
+				bin.Place(other.pod)
+			}
+		}
+		if bin.Takes(tenant) {
+			s.placed[tenant.Pod.UID] = placement{tenant.Pod, node.Name}
+			return true, nil
+		}
+	}
+	return false, nil
+}
+
+// wouldTake goes by a sibling's Node. With none, anything is possible.
+func (s *Search) wouldTake(ctx context.Context, client kubernetes.Interface, launch Launch, tenant drain.Tenant) (bool, error) {
+	i := slices.IndexFunc(s.nodes, func(node *corev1.Node) bool { return slices.Contains(launch.Siblings, cluster.InstanceID(node)) })
+	if i < 0 {
+		return true, nil
+	}
+	pods, err := s.podsOn(ctx, client, s.nodes[i].Name)
+	return slices.ContainsFunc(launch.Zones, func(zone string) bool { return Successor(s.nodes[i], pods, zone).Takes(tenant) }), err
+}

@@ -1,0 +1,138 @@
+package turn
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/asg-drainer/asg-drainer/internal/store"
+)
+
+const (
+	// storedWaiters keeps the item small under auto, where every holder reads it. The rest go by their numbers.
+	storedWaiters = 25
+	// A wave opens once none of its nodes has arrived for waveQuiet, and after waveLimit in any case.
+	waveQuiet = 2 * time.Second
+	waveLimit = 90 * time.Second
+	// stagger spaces out the starts of a wave's nodes. Each reads all of its workloads, and the first have the most to evict.
+	stagger = 75 * time.Millisecond
+)
+
+// askPaced admits nodes up to the ceiling. What keeps workloads up is then the order of the holders.
+func (t *Turn) askPaced(ctx context.Context, waiter store.Waiter, request Request) (Standing, error) {
+	ceiling, err := t.Ceiling(ctx)
+	if err != nil {
+		return Standing{}, err
+	}
+	number, leaving := t.State.Number, t.listLeavingOnce(ctx)
+	err = t.update(ctx, func(queue *store.Queue) error {
+		if queue.Holds(t.Instance) {
+			return nil
+		}
+		isNew := t.State.Number == 0 && queue.Place(t.Instance) < 0
+		if isNew && !request.AtOnce {
+			joinWave(queue, t.Instance, ceiling, leaving, time.Now())
+		}
+		if isNew {
+			queue.Arrived++
+			number = queue.Arrived
+		}
+		if queue.Join(waiter); queue.IsDue(t.Instance, ceiling) || request.goesAhead(*queue, t.Instance, time.Now()) {
+			queue.Seize(waiter)
+		}
+		if queue.Holds(t.Instance) && len(t.State.Turns) == 0 {
+			queue.Admitted++
+		}
+		queue.Waiters = queue.Waiters[:min(len(queue.Waiters), storedWaiters)]
+		return nil
+	})
+	if err == nil {
+		t.State.Number = number
+	}
+	return pacedStanding(t.queue, waiter, number, ceiling, time.Now()), err
+}
+
+// Peek keeps a parked waiter's place under auto, and says how much longer it can stay parked. It takes no turn.
+func (t *Turn) Peek(ctx context.Context, request Request) (pause time.Duration, err error) {
+	ceiling, err := t.Ceiling(ctx)
+	if err != nil {
+		return 0, err
+	}
+	waiter, isDue := t.asWaiter(request), false
+	queue, err := t.Table.UpdateQueue(ctx, store.TurnsQueue, func(queue *store.Queue) error {
+		if isDue = queue.Holds(t.Instance); !isDue {
+			queue.Join(waiter)
+			isDue = queue.IsDue(t.Instance, ceiling)
+			queue.Waiters = queue.Waiters[:min(len(queue.Waiters), storedWaiters)]
+		}
+		return nil
+	})
+	if err != nil || isDue {
+		return 0, err
+	}
+	return pacedStanding(queue, waiter, t.State.Number, ceiling, time.Now()).Sleep, nil
+}
+
+// listLeavingOnce saves asking again for each write that loses a race. Without an answer, nothing is waited for.
+func (t *Turn) listLeavingOnce(ctx context.Context) func() []string {
+	return sync.OnceValue(func() []string {
+		leaving, err := t.ListLeaving(ctx)
+		if err != nil {
+			t.Log().Warn("could not tell which other nodes are terminating", "error", err)
+		}
+		return leaving
+	})
+}
+
+// joinWave has the first node of a wave count the others, and the last count again. A node asks for its turn only
+// once it is cordoned, so until all have asked, an evicted pod could land on one of them and move twice.
+func joinWave(queue *store.Queue, instance string, ceiling int, leaving func() []string, now time.Time) {
+	wave := &queue.Wave
+	if !now.Before(wave.OpensAt) {
+		if len(queue.Holders)+len(queue.Waiters) >= ceiling {
+			return
+		}
+		*wave = store.Wave{From: now}
+	}
+	if wave.Awaited--; wave.Awaited <= 0 {
+		wave.Awaited = len(slices.DeleteFunc(slices.Clone(leaving()), func(id string) bool {
+			return id == instance || queue.Holds(id) || queue.Place(id) >= 0 || queue.DoomedPlace(id) >= 0
+		}))
+		// Those that have asked and are not stored are not awaited.
+		wave.Awaited = max(0, wave.Awaited-unstored(*queue))
+	}
+	if wave.OpensAt = now; wave.Awaited > 0 {
+		wave.OpensAt = now.Add(min(waveQuiet, wave.From.Add(waveLimit).Sub(now)))
+	}
+}
+
+func unstored(queue store.Queue) int {
+	if len(queue.Waiters) < storedWaiters {
+		return 0
+	}
+	return max(0, queue.Arrived-queue.Admitted-len(queue.Waiters))
+}
+
+// pacedStanding has every waiter sleep for about half the time until its turn. Its peeks cost little.
+func pacedStanding(queue store.Queue, waiter store.Waiter, number, ceiling int, now time.Time) Standing {
+	if queue.Holds(waiter.Instance) {
+		delay := min(stagger*time.Duration(len(queue.Before(waiter.Instance))), waveQuiet)
+		return Standing{Granted: true, Sleep: max(0, queue.Wave.From.Add(delay).Sub(now))}
+	}
+	standing := Standing{Evicting: len(queue.Holders), Ahead: ahead(queue, waiter.Instance)}
+	if queue.Place(waiter.Instance) < 0 {
+		standing.Ahead = max(standing.Ahead, number-queue.Admitted-1)
+	}
+	rounds := float64(standing.Ahead) / float64(ceiling)
+	if waiter.Serial != "" {
+		others := slices.DeleteFunc(slices.Clone(queue.Waiters[:ahead(queue, waiter.Instance)]), func(w store.Waiter) bool {
+			return w.Serial != waiter.Serial
+		})
+		rounds = max(rounds, float64(len(others)))
+	}
+	// The first waiter looks more seldom the longer the holders have taken.
+	least := min(max(time.Second, now.Sub(queue.LastGrant)/10), 15*time.Second)
+	standing.Sleep = max(least, time.Duration(rounds*float64(typicalTurn(queue, now))/2))
+	return standing
+}
