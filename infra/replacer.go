@@ -14,7 +14,9 @@ func (in *Installation) addReplacer() (err error) {
 	if in.Replacer, err = in.newFunction("Replacer", "replacer", in.LaunchQueue, in.cfg.ReplacerTiming()); err != nil {
 		return err
 	}
-	allow(in.Replacer, []string{"autoscaling:DescribeInstanceRefreshes", "ec2:DescribeLaunchTemplateVersions"}, everything)
+	allow(in.Replacer, []string{
+		"autoscaling:DescribeInstanceRefreshes", "ec2:DescribeLaunchTemplateVersions", "ec2:DescribeInstanceTypes",
+	}, everything)
 
 	// Starting a refresh is a dry run of the launch, made as the caller.
 	runInstances := statement([]string{"ec2:RunInstances"}, everything)

@@ -21,8 +21,9 @@ type RollRequest struct {
 
 // RollResponse is the answer to a RollRequest.
 type RollResponse struct {
-	Plans []RollPlan   `json:"plans,omitempty"`
-	Rolls []RollStatus `json:"rolls,omitempty"`
+	Plans    []RollPlan   `json:"plans,omitempty"`
+	Rolls    []RollStatus `json:"rolls,omitempty"`
+	Forecast Forecast     `json:"forecast,omitzero"`
 	// Acted names the groups whose rolls the command started, joined or changed.
 	Acted []string `json:"acted,omitempty"`
 	// Messages say what was done, or why there was nothing to do.
@@ -50,8 +51,25 @@ type RollPlan struct {
 	drain.Findings
 	// DataLossAccepted is true if LocalPVCs do not refuse the roll.
 	DataLossAccepted bool `json:"dataLossAccepted,omitempty"`
+	// NoRoom is set if the new nodes cannot hold the old ones' pods. It refuses nothing, since other nodes may.
+	NoRoom string `json:"noRoom,omitempty"`
 	// Refusals keep a roll from starting, whatever it is told.
 	Refusals []string `json:"refusals,omitempty"`
+}
+
+// Forecast is how long the planned rolls would take together.
+type Forecast struct {
+	Seconds float64 `json:"seconds"`
+	// BootSeconds is how long they would take if no node had a pod.
+	BootSeconds float64 `json:"bootSeconds"`
+	// Workload is the one that nodes would wait for the longest. AtOnce of its Pods go at a time, each in SecondsEach.
+	Workload    string  `json:"workload,omitempty"`
+	Pods        int     `json:"pods,omitempty"`
+	AtOnce      int     `json:"atOnce,omitempty"`
+	SecondsEach float64 `json:"secondsEach,omitempty"`
+	// Drains and Launches count the records in the history that it goes by. With none, the times are assumed.
+	Drains   int `json:"drains"`
+	Launches int `json:"launches"`
 }
 
 // Instance is an instance and why it is in a plan.

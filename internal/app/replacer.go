@@ -25,7 +25,8 @@ func Replacer(env Environment) lambda.Handler {
 	r := env.runner(event.Launching, cfg.ReplacerTiming(), env.Resources.LaunchQueue)
 	checker := env.checker(r.Lifecycle)
 	roller := &roll.Roller{
-		Installation: cfg.Name, Groups: cfg.Groups, Hook: cfg.TerminateHook(), Timing: r.Timing,
+		Installation: cfg.Name, Groups: cfg.Groups, MaxGroups: cfg.RollMaxGroups, MaxConcurrent: cfg.MaxConcurrent,
+		Hook: cfg.TerminateHook(), Timing: r.Timing,
 		Lifecycle: r.Lifecycle, Health: checker, Cluster: env.Cluster, Table: r.Table, Alerts: r.Alerts, Log: r.Log,
 	}
 	flow := &launch.Flow{

@@ -91,6 +91,7 @@ func (s *session) roll(ctx context.Context, request admin.RollRequest, wait bool
 		return errors.Join(err, printJSON(s.out, response))
 	case request.Verb == "plan":
 		printPlans(s.out, response.Plans)
+		printForecast(s.out, response.Forecast)
 	case len(response.Rolls) > 0 && response.Error == "":
 		printRolls(s.out, response.Rolls)
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"time"
 
 	"github.com/asg-drainer/asg-drainer/internal/admin"
 	"github.com/asg-drainer/asg-drainer/internal/kube/drain"
@@ -41,6 +42,7 @@ func printPlans(out io.Writer, plans []admin.RollPlan) {
 			section("leave", instance.ID+" "+instance.Why)
 		}
 		section("REFUSED", append(plan.Refusals, plan.DataLoss())...)
+		section("NO ROOM", plan.NoRoom)
 		printFindings(out, plan.Findings)
 		if len(plan.Replace) > 0 && plan.NoRollback != "" {
 			section("rollback", "not possible: "+plan.NoRollback)
@@ -48,6 +50,27 @@ func printPlans(out io.Writer, plans []admin.RollPlan) {
 			section("rollback", "possible, to "+plan.Previous.String())
 		}
 	}
+}
+
+func printForecast(out io.Writer, f admin.Forecast) {
+	if f == (admin.Forecast{}) {
+		return
+	}
+	seconds := func(s float64) string { return span(time.Duration(s) * time.Second) }
+	fmt.Fprintf(out, "\nForecast: about %s\n", seconds(f.Seconds))
+	printSection(out, "with no pods", seconds(f.BootSeconds)+", for boots and the roll's own pauses")
+	if f.Workload != "" {
+		atOnce := "a node's at a time"
+		if f.AtOnce > 0 {
+			atOnce = fmt.Sprint(f.AtOnce, " at a time")
+		}
+		printSection(out, "slowest", fmt.Sprintf("%s: %d pods, %s, %s each", f.Workload, f.Pods, atOnce, seconds(f.SecondsEach)))
+	}
+	basis := fmt.Sprintf("%d drains and %d launches in the history", f.Drains, f.Launches)
+	if f.Launches == 0 {
+		basis += "; a boot is assumed to take 2m"
+	}
+	printSection(out, "going by", basis)
 }
 
 func printSection(out io.Writer, title string, lines ...string) {

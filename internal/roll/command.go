@@ -56,7 +56,10 @@ func (c *command) serve(ctx context.Context, r *Roller) error {
 	case "plan":
 		return r.read(ctx, func(ctx context.Context, p *pass) error {
 			c.pass = p
-			return c.plan(ctx, c.chosen)
+			if err := c.plan(ctx, c.chosen); err != nil {
+				return err
+			}
+			return c.forecast(ctx)
 		})
 	case "status":
 		return r.read(ctx, func(ctx context.Context, p *pass) error {

@@ -24,6 +24,7 @@ type groupPlan struct {
 	skipMatching bool
 	// template is the first that the target has.
 	template store.TemplateVersion
+	types    []string
 	// readAt is when the group was described.
 	readAt time.Time
 }
@@ -70,7 +71,7 @@ func (p *pass) compare(ctx context.Context, settings config.Group, source *asg.S
 	if err != nil {
 		return plan, err
 	}
-	plan.Target, plan.skipMatching = t.String(), t.unskippable == "" && !force
+	plan.Target, plan.types, plan.skipMatching = t.String(), t.types, t.unskippable == "" && !force
 	if len(t.choices) > 0 {
 		plan.template = t.choices[0].template
 	}
@@ -172,6 +173,10 @@ func (p *pass) preflight(ctx context.Context, settings config.Group, plan *group
 		return fmt.Errorf("planning %s: %w", settings.Name, cluster.Explain(err))
 	}
 	found.Notes = append(plan.Notes, found.Notes...)
-	plan.Findings = found
+	if plan.Findings = found; p.isReadOnly() {
+		if plan.NoRoom, err = p.whyNoRoom(ctx, *plan); err != nil {
+			plan.Notes = append(plan.Notes, "whether the new nodes can hold the pods is unknown: "+err.Error())
+		}
+	}
 	return nil
 }

@@ -70,15 +70,41 @@ func (p *pass) follow(ctx context.Context, hinted ...string) error {
 	return errors.Join(errs...)
 }
 
-// proceed starts the next group once none is being rolled, and updates the taints.
+// nextToRoll is the index of the first queued group that may start beside those being rolled, or -1.
+func nextToRoll(groups []config.Group, rolls store.Rolls, most int, now time.Time) int {
+	active, busy := 0, map[string]bool{}
+	for _, g := range groups {
+		if rolls.Of(g.Name).State.IsActive() {
+			active, busy[g.Quorum] = active+1, g.Quorum != ""
+		}
+	}
+	return slices.IndexFunc(groups, func(g config.Group) bool {
+		roll := rolls.Of(g.Name)
+		return active < most && !busy[g.Quorum] && roll.State == store.Queued && (!roll.Auto || g.Roll.Window.IsOpen(now))
+	})
+}
+
+// isAboutToFail finds a failure that has been reported, and that could not be acted on yet.
+func (p *pass) isAboutToFail(ctx context.Context) (bool, error) {
+	for _, g := range p.Groups {
+		if roll := p.rolls.Of(g.Name); roll.State.IsActive() {
+			if reported, err := p.Table.RollFailure(ctx, g.Name); err != nil || reported.At.After(roll.Since) {
+				return true, err
+			}
+		}
+	}
+	return false, nil
+}
+
+// proceed starts groups while there is room for them, and updates the taints.
 func (p *pass) proceed(ctx context.Context) error {
-	for !p.anyRoll(func(roll *store.Roll) bool { return roll.State.IsActive() }) {
-		first := slices.IndexFunc(p.Groups, func(g config.Group) bool {
-			roll := p.rolls.Of(g.Name)
-			return roll.State == store.Queued && (!roll.Auto || g.Roll.Window.IsOpen(time.Now()))
-		})
+	for {
+		first := nextToRoll(p.Groups, p.rolls, p.MaxGroups, time.Now())
 		if first < 0 {
 			break
+		}
+		if failing, err := p.isAboutToFail(ctx); failing {
+			return errors.Join(err, p.syncTaints(ctx))
 		}
 		p.move(p.Groups[first].Name, reached, "")
 		// The taints go on before the first pod moves. A cluster that is down must not stop a start.

@@ -1,5 +1,5 @@
 // Package roll finds groups whose instances are out of date, plans their replacement, and drives
-// it through instance refreshes, one group after another. Start reading at next, in state.go.
+// it through instance refreshes, a few groups at a time. Start reading at next, in state.go.
 package roll
 
 import (
@@ -20,6 +20,10 @@ import (
 type Roller struct {
 	Installation string
 	Groups       []config.Group
+	// MaxGroups is how many are rolled at once.
+	MaxGroups int
+	// MaxConcurrent is for forecasts.
+	MaxConcurrent config.Concurrency
 	// Hook is our termination hook, without which a group is not rolled.
 	Hook      string
 	Timing    config.Timing

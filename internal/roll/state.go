@@ -15,7 +15,7 @@ type cause string
 const (
 	requested      cause = "a new roll is asked for"
 	resumed        cause = "it is resumed"
-	reached        cause = "no other group is being rolled"
+	reached        cause = "there is room for it among the groups being rolled"
 	refreshRunning cause = "its refresh runs"
 	nothingToDo    cause = "no refresh has anything left to do"
 	allReplaced    cause = "every instance is current"

@@ -25,6 +25,8 @@ type choice struct {
 type target struct {
 	configuration string
 	choices       []choice
+	// types are the instance types that it may launch, as far as it names them.
+	types []string
 	// unskippable is why Auto Scaling can neither skip current instances nor take a desired
 	// configuration, and so cannot roll back.
 	unskippable string
@@ -73,6 +75,9 @@ func (v *view) resolveMixed(ctx context.Context, mixed types.LaunchTemplate) (t 
 			instanceType: aws.ToString(override.InstanceType),
 			image:        cmp.Or(aws.ToString(override.ImageId), template.AliasImage),
 		})
+		if name := cmp.Or(aws.ToString(override.InstanceType), template.InstanceType); name != "" && override.InstanceRequirements == nil {
+			t.types = append(t.types, name)
+		}
 		if template.AliasImage != "" {
 			t.unskippable = "the image is an SSM alias"
 		} else if override.InstanceRequirements != nil {

@@ -25,6 +25,8 @@ type view struct {
 	refreshes map[string][]asg.Refresh
 	// nodes are keyed by instance.
 	nodes map[string]drain.Machine
+	// sized are the same Nodes, with their capacity. Only a plan reads them.
+	sized map[string]*corev1.Node
 	kube  cluster.Lazy
 }
 

@@ -18,8 +18,9 @@ var ErrNoTemplate = errors.New("the launch template or its version has been dele
 
 // Template is the version of a launch template that a specification names now.
 type Template struct {
-	ID      string
-	Version string
+	ID           string
+	Version      string
+	InstanceType string
 	// AliasImage is the image that an SSM alias resolves to, if the version has one.
 	AliasImage string
 }
@@ -57,8 +58,9 @@ func (c *Client) describeTemplate(
 		return Template{}, "", fmt.Errorf("describing %s: %w", name, err)
 	}
 	found := out.LaunchTemplateVersions[0]
-	if found.LaunchTemplateData != nil {
-		image = aws.ToString(found.LaunchTemplateData.ImageId)
+	template = Template{ID: aws.ToString(found.LaunchTemplateId), Version: strconv.FormatInt(aws.ToInt64(found.VersionNumber), 10)}
+	if data := found.LaunchTemplateData; data != nil {
+		image, template.InstanceType = aws.ToString(data.ImageId), string(data.InstanceType)
 	}
-	return Template{ID: aws.ToString(found.LaunchTemplateId), Version: strconv.FormatInt(aws.ToInt64(found.VersionNumber), 10)}, image, nil
+	return template, image, nil
 }

@@ -1,0 +1,42 @@
+package roll
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/asg-drainer/asg-drainer/internal/cloud/quota"
+	"github.com/asg-drainer/asg-drainer/internal/config"
+	"github.com/asg-drainer/asg-drainer/internal/event"
+	"github.com/asg-drainer/asg-drainer/internal/roll/forecast"
+)
+
+// forecast adds how long the plans would take, if any has something to do.
+func (c *command) forecast(ctx context.Context) error {
+	var rolls []forecast.Roll
+	for _, plan := range c.Plans {
+		roll := forecast.Roll{Group: config.Find(c.chosen, plan.Group), Size: c.groups[plan.Group].Desired}
+		for _, instance := range plan.Replace {
+			roll.Nodes = append(roll.Nodes, plan.Loads[instance.Node])
+		}
+		if len(roll.Nodes) > 0 && len(plan.Refusals) == 0 {
+			rolls = append(rolls, roll)
+		}
+	}
+	if rolls == nil {
+		return nil
+	}
+	fleet := 0
+	for _, group := range c.groups {
+		fleet += group.Desired
+	}
+	drains, drainsErr := c.Table.SomeRecords(ctx, event.Terminating)
+	launches, launchesErr := c.Table.SomeRecords(ctx, event.Launching)
+	known, quotaErr := c.Table.Quota(ctx)
+	limits := forecast.Limits{Groups: c.MaxGroups, Nodes: c.MaxConcurrent.Of(fleet), IsPaced: c.MaxConcurrent.Auto}
+	if limits.IsPaced {
+		limits.Nodes = quota.Ceiling(cmp.Or(known.Concurrency, quota.Usual))
+	}
+	c.Forecast = forecast.Of(rolls, limits, forecast.NewHistory(append(drains, launches...)))
+	return errors.Join(drainsErr, launchesErr, quotaErr)
+}

@@ -1,0 +1,173 @@
+package forecast
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/asg-drainer/asg-drainer/internal/admin"
+	"github.com/asg-drainer/asg-drainer/internal/config"
+	"github.com/asg-drainer/asg-drainer/internal/kube/drain"
+)
+
+// Roll is one group's part. Nodes has the loads of each instance that goes.
+type Roll struct {
+	Group config.Group
+	Size  int
+	Nodes [][]drain.Load
+}
+
+// Limits are how many groups, and how many nodes, go at once. IsPaced holds workloads with no budget to their allowances.
+type Limits struct {
+	Groups, Nodes int
+	IsPaced       bool
+}
+
+// Of forecasts the rolls, which are in the order in which they start.
+func Of(rolls []Roll, limits Limits, history History) admin.Forecast {
+	full, empty := newPlay(limits, history), newPlay(limits, history)
+	bare := slices.Clone(rolls)
+	for i, roll := range bare {
+		bare[i].Nodes = make([][]drain.Load, len(roll.Nodes))
+	}
+	f := admin.Forecast{
+		Seconds: full.run(rolls).Round(time.Second).Seconds(), BootSeconds: empty.run(bare).Round(time.Second).Seconds(),
+		Drains: len(history.departures[""]), Launches: len(history.boots[""]),
+	}
+	for _, name := range slices.Sorted(maps.Keys(full.waitedFor)) {
+		if full.waitedFor[name] > full.waitedFor[f.Workload] {
+			f.Workload = name
+		}
+	}
+	for _, roll := range rolls {
+		for _, load := range slices.Concat(roll.Nodes...) {
+			if load.Workload == f.Workload {
+				f.Pods, f.AtOnce, f.SecondsEach = f.Pods+load.Pods, load.AtOnce, history.replacement(load).Round(time.Second).Seconds()
+				if !load.IsBudget && !limits.IsPaced {
+					f.AtOnce = 0
+				}
+			}
+		}
+	}
+	return f
+}
+
+// slots are things of which only so many can be in use. Each is the time at which it is free.
+type slots []time.Duration
+
+func (s slots) first() *time.Duration { return &s[slices.Index(s, slices.Min(s))] }
+
+// play is one run through the rolls. Its times count from their start.
+type play struct {
+	limits  Limits
+	history History
+	turns   slots
+	lanes   map[string]slots
+	// waitedFor is how long nodes have spent on each workload that was the last to let them go.
+	waitedFor map[string]time.Duration
+}
+
+func newPlay(limits Limits, history History) *play {
+	return &play{limits, history, make(slots, limits.Nodes), map[string]slots{}, map[string]time.Duration{}}
+}
+
+// rolling is a group in mid-roll.
+type rolling struct {
+	Roll
+	gone, leftInBatch int
+	// terminatedAt is when its present batch is terminated, and endsAt when all so far have gone and been replaced.
+	terminatedAt, endsAt time.Duration
+}
+
+func (p *play) run(queued []Roll) (end time.Duration) {
+	queued = slices.DeleteFunc(slices.Clone(queued), func(roll Roll) bool { return len(roll.Nodes) == 0 })
+	var active []*rolling
+	for freeAt := time.Duration(0); len(queued)+len(active) > 0; {
+		next := slices.IndexFunc(queued, func(roll Roll) bool {
+			quorum := roll.Group.Quorum
+			return quorum == "" || !slices.ContainsFunc(active, func(r *rolling) bool { return r.Group.Quorum == quorum })
+		})
+		if next >= 0 && len(active) < p.limits.Groups {
+			r := &rolling{Roll: queued[next], terminatedAt: freeAt, endsAt: freeAt}
+			p.nextBatch(r)
+			active, queued = append(active, r), slices.Delete(queued, next, next+1)
+			continue
+		}
+		r := slices.MinFunc(active, func(a, b *rolling) int { return cmp.Compare(a.terminatedAt, b.terminatedAt) })
+		p.drain(r)
+		if r.gone, r.leftInBatch = r.gone+1, r.leftInBatch-1; r.gone == len(r.Nodes) {
+			freeAt = r.endsAt + r.Group.Roll.BakeTime
+			active, end = slices.DeleteFunc(active, func(other *rolling) bool { return other == r }), max(end, freeAt)
+		} else if r.leftInBatch == 0 {
+			p.nextBatch(r)
+		}
+	}
+	return end
+}
+
+// nextBatch boots while the one before it drains. A member with attachments goes first, and its successor boots afterwards.
+func (p *play) nextBatch(r *rolling) {
+	share := func(of, percent int) int { return (of*percent + 99) / 100 }
+	settings, canaries := r.Group.Roll, share(len(r.Nodes), r.Group.Roll.Canary)
+	if r.Group.Attachments.IsEmpty() {
+		r.terminatedAt, r.leftInBatch = r.terminatedAt+p.history.boot(r.Group.Name), max(1, share(r.Size, settings.Surge))
+	} else {
+		r.terminatedAt, r.leftInBatch = r.endsAt, 1
+	}
+	if r.gone < canaries {
+		r.leftInBatch = min(r.leftInBatch, canaries-r.gone)
+	} else if r.gone == canaries && canaries > 0 {
+		r.terminatedAt += settings.CanaryTime
+	}
+}
+
+func (p *play) drain(r *rolling) {
+	loads, steps := r.Nodes[r.gone], r.Group.Steps
+	began, turn := r.terminatedAt, new(time.Duration)
+	if len(loads) > 0 {
+		turn = p.turns.first()
+	}
+	if len(steps.List) > 0 || steps.Interval > 0 || r.Group.Quorum != "" {
+		began = max(began, r.endsAt)
+	}
+	began = max(began, *turn) + p.history.steps.median(r.Group.Name)
+	lastEviction, recovered, slowest := began, began, ""
+	for _, load := range loads {
+		evicted, back := p.evict(load, began)
+		if lastEviction = max(lastEviction, evicted); back > recovered {
+			recovered, slowest = back, load.Workload
+		}
+	}
+	if slowest != "" {
+		p.waitedFor[slowest] += recovered - began
+		lastEviction += p.history.departure(r.Group.Name)
+	}
+	if *turn = recovered; steps.Interval > 0 {
+		*turn = max(recovered, lastEviction+steps.Interval)
+	}
+	if !r.Group.Attachments.IsEmpty() {
+		lastEviction += p.history.boot(r.Group.Name)
+	}
+	r.endsAt = max(r.endsAt, *turn, lastEviction)
+}
+
+// evict returns when the load's last pod goes, and when it is back. With no budget, a node's pods go together.
+func (p *play) evict(load drain.Load, from time.Duration) (evicted, back time.Duration) {
+	each := p.history.replacement(load)
+	if !load.IsBudget && !p.limits.IsPaced {
+		return from, from + each
+	}
+	if p.lanes[load.Lane] == nil {
+		p.lanes[load.Lane] = make(slots, load.AtOnce)
+	}
+	if !load.IsBudget {
+		load.Pods = min(load.Pods, load.AtOnce)
+	}
+	for range load.Pods {
+		lane := p.lanes[load.Lane].first()
+		evicted = max(from, *lane)
+		*lane = evicted + each
+	}
+	return evicted, evicted + each
+}

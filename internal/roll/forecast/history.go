@@ -1,0 +1,66 @@
+// Package forecast works out how long rolls will take, by playing them through with the times of earlier ones.
+package forecast
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/asg-drainer/asg-drainer/internal/kube/drain"
+	"github.com/asg-drainer/asg-drainer/internal/store"
+)
+
+// assumedBoot stands in until an instance has been seen to launch.
+const assumedBoot = 2 * time.Minute
+
+// samples are times by group or by workload. The key "" has them all.
+type samples map[string][]time.Duration
+
+func (s samples) add(key string, d time.Duration) {
+	s[key], s[""] = append(s[key], d), append(s[""], d)
+}
+
+func (s samples) median(key string) time.Duration {
+	if len(s[key]) == 0 {
+		return 0
+	}
+	return slices.Sorted(slices.Values(s[key]))[len(s[key])/2]
+}
+
+// History is how long things have taken.
+type History struct {
+	// departures run from a node's last eviction until it is let go, and steps from its turn to its first.
+	boots, departures, steps, replacements samples
+}
+
+// NewHistory takes what ended well of the records.
+func NewHistory(records []store.Record) History {
+	h := History{samples{}, samples{}, samples{}, samples{}}
+	for _, r := range records {
+		switch {
+		case r.EndedAt.IsZero():
+		case r.Outcome == store.Ready || (r.Outcome == store.Passed && r.Destination != "WarmPool"):
+			h.boots.add(r.Group, r.EndedAt.Sub(r.StartedAt))
+		case r.Outcome == store.Drained && r.Drain.Evicted > 0 && !r.Began("preDrain").IsZero():
+			h.departures.add(r.Group, r.EndedAt.Sub(r.Drain.LastEviction))
+			h.steps.add(r.Group, max(0, r.Began("evict").Sub(r.Began("preDrain"))))
+			for _, replaced := range r.Drain.Replaced {
+				h.replacements.add(replaced.Workload, time.Duration(replaced.Seconds*float64(time.Second)))
+			}
+		}
+	}
+	return h
+}
+
+func (h History) boot(group string) time.Duration {
+	return cmp.Or(h.boots.median(group), h.boots.median(""), assumedBoot)
+}
+
+func (h History) departure(group string) time.Duration {
+	return cmp.Or(h.departures.median(group), h.departures.median(""))
+}
+
+// replacement falls back on how long the workload's present pods took to start.
+func (h History) replacement(load drain.Load) time.Duration {
+	return cmp.Or(h.replacements.median(load.Workload), load.Start, h.replacements.median(""), time.Second)
+}
