@@ -40,6 +40,9 @@ type arena struct {
 // layout is how an arena starts.
 type layout struct {
 	doomed, spare int
+	// further is a number of other groups of ours, each as large as doomed.
+	further  int
+	bootTime time.Duration
 	// settings are further lines of drainer.yaml.
 	settings string
 	boot     func(*kubelet.Machine)
@@ -52,15 +55,18 @@ func (b *bench) inArena(ctx context.Context, l layout, use func(*arena) error) (
 		return err
 	}
 	path := filepath.Join(a.dir, "drainer.yaml")
-	if err := os.WriteFile(path, []byte("name: bench\ncluster: {name: bench}\ngroups: [{name: "+doomed+"}]\n"+l.settings), 0o644); err != nil {
+	groups, names := []awssim.GroupSpec{{Name: doomed, Size: l.doomed, Age: time.Hour}, {Name: spare, Size: l.spare, Age: time.Hour}}, doomed
+	for i := range l.further {
+		groups = append(groups, awssim.GroupSpec{Name: fmt.Sprint(doomed, "-", i+2), Size: l.doomed, Age: time.Hour})
+		names += "}, {name: " + groups[len(groups)-1].Name
+	}
+	if err := os.WriteFile(path, []byte("name: bench\ncluster: {name: bench}\ngroups: [{name: "+names+"}]\n"+l.settings), 0o644); err != nil {
 		return err
 	}
 	if a.config, err = config.Load(path); err != nil {
 		return err
 	}
-	a.World, err = sandbox.Start(ctx, sandbox.Options{Dir: a.dir, Cluster: "bench", Boot: l.boot, Groups: []awssim.GroupSpec{
-		{Name: doomed, Size: l.doomed, Age: time.Hour}, {Name: spare, Size: l.spare, Age: time.Hour},
-	}})
+	a.World, err = sandbox.Start(ctx, sandbox.Options{Dir: a.dir, Cluster: "bench", Boot: l.boot, BootTime: l.bootTime, Groups: groups})
 	if err != nil {
 		return err
 	}
@@ -110,7 +116,7 @@ func (a *arena) place(ctx context.Context, placements []placement) error {
 	for _, p := range placements {
 		a.apps++
 		app := manifest.App{
-			Name: fmt.Sprint("app-", a.apps), Replicas: len(p.nodes),
+			Name: fmt.Sprint("app-", a.apps), Replicas: len(p.nodes), Hash: "5d8f7c9b6",
 			Annotations: map[string]string{"sandbox/stop-after": p.pace.stop.String()},
 		}
 		for i, node := range p.nodes {

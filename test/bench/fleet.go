@@ -39,7 +39,7 @@ type fleetResult struct {
 
 func (b *bench) fleetRows() []measurement {
 	row := func(name string, p pace) measurement {
-		return measurement{"fleet: " + name, func(ctx context.Context) error { return b.measureFleets(ctx, name, p) }}
+		return measurement{"a tenth at a time: " + name, func(ctx context.Context) error { return b.measureFleets(ctx, name, p) }}
 	}
 	return []measurement{row("instant", instant), row("realistic", realistic)}
 }

@@ -59,7 +59,7 @@ func (b *bench) run(ctx context.Context, only, out string) (err error) {
 	if b.runs < 1 {
 		return errors.New("-runs must be at least 1")
 	}
-	all := slices.Concat(b.speedRows(), b.fleetRows(), []measurement{
+	all := slices.Concat(b.speedRows(), b.contestRows(), b.scaleRows(), b.fleetRows(), []measurement{
 		{"large cluster", b.measureLargeCluster},
 		{"blocked drain", b.measureBlocked},
 	})

@@ -72,6 +72,10 @@ func (a *arena) drainWarm(ctx context.Context, instance awssim.Instance) (result
 	}, errors.Join(usageErr, err)
 }
 
+func (a *arena) table() *store.Table {
+	return store.New(dynamodb.NewFromConfig(sandbox.AWSConfig(a.Cloud, awssim.Operator)), a.config.StackName())
+}
+
 func (a *arena) awaitIdle(ctx context.Context) error {
 	return await(ctx, "the drainer is idle", 100*time.Millisecond, func() (bool, error) {
 		return len(a.Cloud.Messages(a.config.Resource("drain"))) == 0 && a.Functions[drainer].Running() == 0, nil
@@ -83,9 +87,8 @@ func (a *arena) awaitDrained(ctx context.Context, instances ...awssim.Instance) 
 	if err := a.awaitIdle(ctx); err != nil {
 		return nil, err
 	}
-	table := store.New(dynamodb.NewFromConfig(sandbox.AWSConfig(a.Cloud, awssim.Operator)), a.config.StackName())
 	for _, instance := range instances {
-		record, err := table.Record(ctx, event.Terminating, instance.ID)
+		record, err := a.table().Record(ctx, event.Terminating, instance.ID)
 		if err != nil {
 			return nil, err
 		}

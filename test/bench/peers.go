@@ -37,18 +37,23 @@ subjects: [{apiGroup: rbac.authorization.k8s.io, kind: User, name: peer}]
 // peerDrain cordons and drains a node.
 type peerDrain func(ctx context.Context, config *rest.Config, node string) error
 
+func (a *arena) peerConfig() (*rest.Config, error) {
+	generator, err := token.NewGenerator(false, false)
+	if err != nil {
+		return nil, err
+	}
+	minted, err := generator.GetWithSTS(a.config.Cluster.Name, sts.NewFromConfig(sandbox.AWSConfig(a.Cloud, a.Cloud.CreateRole(peer, nil))))
+	config := rest.CopyConfig(a.Plane.Config)
+	config.BearerToken, config.QPS, config.ContentType = minted.Token, -1, runtime.ContentTypeProtobuf
+	return config, err
+}
+
 func (a *arena) timed(drain peerDrain) contestant {
 	return func(ctx context.Context, instance awssim.Instance) (result, error) {
-		generator, err := token.NewGenerator(false, false)
+		config, err := a.peerConfig()
 		if err != nil {
 			return result{}, err
 		}
-		minted, err := generator.GetWithSTS(a.config.Cluster.Name, sts.NewFromConfig(sandbox.AWSConfig(a.Cloud, a.Cloud.CreateRole(peer, nil))))
-		if err != nil {
-			return result{}, err
-		}
-		config := rest.CopyConfig(a.Plane.Config)
-		config.BearerToken, config.QPS, config.ContentType = minted.Token, -1, runtime.ContentTypeProtobuf
 		began := time.Now()
 		if err := drain(ctx, config, instance.PrivateDNS); err != nil {
 			return result{}, err

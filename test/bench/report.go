@@ -13,13 +13,15 @@ import (
 
 // report is dist/bench.json.
 type report struct {
-	Processor string        `json:"processor"`
-	Cores     int           `json:"cores"`
-	Runs      int           `json:"runs"`
-	Speed     []speedResult `json:"speed,omitempty"`
-	Fleets    []fleetResult `json:"fleets,omitempty"`
-	Clusters  []largeResult `json:"clusters,omitempty"`
-	Targets   []target      `json:"targets"`
+	Processor string          `json:"processor"`
+	Cores     int             `json:"cores"`
+	Runs      int             `json:"runs"`
+	Speed     []speedResult   `json:"speed,omitempty"`
+	Contests  []contestResult `json:"contests,omitempty"`
+	Scales    []scaleResult   `json:"scales,omitempty"`
+	Fleets    []fleetResult   `json:"fleets,omitempty"`
+	Clusters  []largeResult   `json:"clusters,omitempty"`
+	Targets   []target        `json:"targets"`
 }
 
 // target is a figure and the most that it may be.
@@ -53,7 +55,8 @@ func median(values []float64) float64 {
 
 func (r *report) print(out io.Writer) {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(table, "\n%s, %d cores, median of %d runs; a fleet and the blocked drain run once\n", r.Processor, r.Cores, r.Runs)
+	fmt.Fprintf(table, "\n%s, %d cores. Single drains, and the twenty nodes under auto, are the median of %d runs\n",
+		r.Processor, r.Cores, r.Runs)
 	if len(r.Speed) > 0 {
 		fmt.Fprintf(table, "\nSeconds (requests)\t%s\tour CPU, cold\tour memory\n", strings.Join(contestantNames, "\t"))
 	}
@@ -64,6 +67,8 @@ func (r *report) print(out io.Writer) {
 		}
 		fmt.Fprintf(table, "\t%.2f s\t%.0f MiB\n", row.Results[cold].CPUSeconds, row.Results[cold].PeakMiB)
 	}
+	printContests(table, r.Contests)
+	printScales(table, r.Scales)
 	if len(r.Fleets) > 0 {
 		fmt.Fprintln(table, "\nPods\tNodes\tAll cordoned\tAll done\tTurn gap\tMachine busy\tEach node: time\tevictions\tAWS calls\tLambda\tCPU")
 	}
