@@ -72,8 +72,8 @@ func isStateful(pod *corev1.Pod) bool {
 }
 
 // Keys are those that the node's pods may need, as far as the pods alone show.
-func (d *Drain) Keys() (keys []string) {
-	for _, pod := range d.taken() {
+func (v *view) Keys() (keys []string) {
+	for _, pod := range v.taken() {
 		if isStateful(pod) {
 			keys = append(keys, peersKey(pod))
 		}

@@ -3,6 +3,7 @@ package drain
 import (
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -100,6 +101,20 @@ func situation(pod *corev1.Pod, budgets []*budget) string {
 type answer struct {
 	attempt *attempt
 	err     error
+}
+
+// requests are those that have been made for the node's pods, by pod.
+type requests struct {
+	attempts  map[types.UID]*attempt
+	slowTries map[types.UID]time.Time
+	sending   sync.WaitGroup
+
+	mu      sync.Mutex
+	answers []answer
+}
+
+func newRequests() *requests {
+	return &requests{attempts: map[types.UID]*attempt{}, slowTries: map[types.UID]time.Time{}}
 }
 
 // send makes the request in the background, so that a slow answer holds up no other pod.

@@ -81,15 +81,15 @@ type follower[Object metav1.Object, List runtime.Object] struct {
 // follow lists the objects, and then watches them until the drain is closed or the watch fails.
 // A version in the options applies to that first list alone.
 func follow[Object metav1.Object, List runtime.Object](
-	ctx context.Context, d *Drain, what string, from source[List], options metav1.ListOptions,
+	ctx context.Context, all *watches, what string, from source[List], options metav1.ListOptions,
 ) (*cache[Object], error) {
 	selectors := metav1.ListOptions{FieldSelector: options.FieldSelector, LabelSelector: options.LabelSelector}
-	f := &follower[Object, List]{source: from, options: selectors, changed: d.wake}
+	f := &follower[Object, List]{source: from, options: selectors, changed: all.wake}
 	if err := f.list(ctx, options); err != nil {
 		return nil, fmt.Errorf("listing %s: %w", what, err)
 	}
-	if d.life != nil {
-		d.running.Go(func() { d.fail(fmt.Errorf("watching %s: %w", what, f.run(d.life))) })
+	if all.life != nil {
+		all.running.Go(func() { all.fail(fmt.Errorf("watching %s: %w", what, f.run(all.life))) })
 	}
 	return &f.cache, nil
 }

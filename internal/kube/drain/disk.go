@@ -81,13 +81,13 @@ func nodesOf(volume *corev1.PersistentVolume) *corev1.NodeSelector {
 }
 
 // prefetchDisk notes a pod's volume while its PVC still exists: an ephemeral one goes with its pod.
-func (d *Drain) prefetchDisk(ctx context.Context, name types.NamespacedName) (takeIn func(), err error) {
-	read, err := readDisk(ctx, d.client, name)
+func (v *view) prefetchDisk(ctx context.Context, name types.NamespacedName) (takeIn func(), err error) {
+	read, err := readDisk(ctx, v.client, name)
 	isOncePod := read.pvc != nil && slices.Contains(read.pvc.Spec.AccessModes, corev1.ReadWriteOncePod)
-	read.isHeld = isOncePod || (read.isExclusive() && slices.ContainsFunc(d.leaving, read.isAttachedTo))
+	read.isHeld = isOncePod || (read.isExclusive() && slices.ContainsFunc(v.leaving, read.isAttachedTo))
 	return func() {
-		if d.disks[name] = read; read.pvc != nil && read.pvc.Spec.VolumeName != "" && !d.isKept(name) {
-			d.note(&d.journal.Progress.Volumes, read.pvc.Spec.VolumeName)
+		if v.disks[name] = read; read.pvc != nil && read.pvc.Spec.VolumeName != "" && !v.isKept(name) {
+			v.foundVolume(read.pvc.Spec.VolumeName)
 		}
 	}, err
 }

@@ -99,10 +99,10 @@ func fateOf(known facts, options Options) fate {
 }
 
 // factsOf gathers what prefetch has read.
-func (d *Drain) factsOf(pod *corev1.Pod, index budgetIndex) facts {
-	known := facts{pod: pod, owner: d.workloadOf(pod), budgets: index.of(pod), leaving: d.machines}
+func (v *view) factsOf(pod *corev1.Pod, index budgetIndex) facts {
+	known := facts{pod: pod, owner: v.workloadOf(pod), budgets: index.of(pod), leaving: v.machines}
 	for _, name := range pvcsOf(pod) {
-		if read, found := d.disks[name]; found {
+		if read, found := v.disks[name]; found {
 			known.disks = append(known.disks, read)
 		}
 	}

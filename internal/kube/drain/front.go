@@ -30,17 +30,17 @@ type localService struct {
 }
 
 // prefetchServices follows the Services that have a pod on this node. A role from before it could list them has none.
-func (d *Drain) prefetchServices(ctx context.Context, pods []*corev1.Pod) error {
-	if d.services != nil {
+func (v *view) prefetchServices(ctx context.Context, pods []*corev1.Pod) error {
+	if v.services != nil {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, prefetchTimeout)
 	defer cancel()
 	found := []localService{}
 	for options := (metav1.ListOptions{Limit: 500}); ; {
-		page, err := d.client.CoreV1().Services(metav1.NamespaceAll).List(ctx, options)
+		page, err := v.client.CoreV1().Services(metav1.NamespaceAll).List(ctx, options)
 		if apierrors.IsForbidden(err) {
-			d.journal.Log().Warn("cannot tell which pods are behind a load balancer; run: drainctl rbac | kubectl apply -f -", "error", err)
+			v.log().Warn("cannot tell which pods are behind a load balancer; run: drainctl rbac | kubectl apply -f -", "error", err)
 			page, err = &corev1.ServiceList{}, nil
 		}
 		if err != nil {
@@ -55,22 +55,22 @@ func (d *Drain) prefetchServices(ctx context.Context, pods []*corev1.Pod) error 
 				continue
 			}
 			local := localService{name: "Service " + service.Namespace + "/" + service.Name, nodePort: service.Spec.HealthCheckNodePort}
-			if local.pods, err = d.followSelected(ctx, local.name, service.Namespace, selector.String()); err != nil {
+			if local.pods, err = v.followSelected(ctx, local.name, service.Namespace, selector.String()); err != nil {
 				return err
 			}
 			found = append(found, local)
 		}
 		if options.Continue = page.Continue; page.Continue == "" {
-			d.services = found
+			v.services = found
 			return nil
 		}
 	}
 }
 
 // Vacated returns the node ports of the Services that the node had a pod of, and serves no more.
-func (d *Drain) Vacated() (ports []int32) {
-	for _, service := range d.services {
-		if !slices.ContainsFunc(service.pods.items(), func(pod *corev1.Pod) bool { return pod.Spec.NodeName == d.name && isReady(pod) }) {
+func (v *view) Vacated() (ports []int32) {
+	for _, service := range v.services {
+		if !slices.ContainsFunc(service.pods.items(), func(pod *corev1.Pod) bool { return pod.Spec.NodeName == v.name && isReady(pod) }) {
 			ports = append(ports, service.nodePort)
 		}
 	}

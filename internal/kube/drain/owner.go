@@ -16,33 +16,33 @@ import (
 )
 
 // prefetchWorkload follows a controller. The labels of one of its pods, if there is one, can save a request.
-func (d *Drain) prefetchWorkload(ctx context.Context, id WorkloadID, podLabels labels.Set) (takeIn func(), err error) {
-	w := d.guessDeployment(ctx, id, podLabels)
+func (v *view) prefetchWorkload(ctx context.Context, id WorkloadID, podLabels labels.Set) (takeIn func(), err error) {
+	w := v.guessDeployment(ctx, id, podLabels)
 	if w == nil {
-		w, err = d.readWorkload(ctx, id)
+		w, err = v.readWorkload(ctx, id)
 	}
 	if err == nil && w != nil {
-		w.pods, err = d.followSelected(ctx, w.id.String(), w.id.Namespace, w.selector)
+		w.pods, err = v.followSelected(ctx, w.id.String(), w.id.Namespace, w.selector)
 	}
 	return func() {
 		if w != nil {
 			// Two ReplicaSets of one Deployment share one view.
-			if d.workloads[w.id] == nil {
-				d.workloads[w.id] = w
+			if v.workloads[w.id] == nil {
+				v.workloads[w.id] = w
 			}
-			w = d.workloads[w.id]
+			w = v.workloads[w.id]
 		}
-		d.owners[id.UID] = w
+		v.owners[id.UID] = w
 	}, err
 }
 
 // guessDeployment goes by a ReplicaSet's name, which is its Deployment's and the hash that its pods are labelled with.
-func (d *Drain) guessDeployment(ctx context.Context, set WorkloadID, podLabels labels.Set) *workload {
+func (v *view) guessDeployment(ctx context.Context, set WorkloadID, podLabels labels.Set) *workload {
 	name, isHashed := strings.CutSuffix(set.Name, "-"+podLabels[appsv1.DefaultDeploymentUniqueLabelKey])
 	if !set.is("ReplicaSet") || !isHashed {
 		return nil
 	}
-	w, _ := d.readWorkload(ctx, WorkloadID{APIVersion: set.APIVersion, Kind: "Deployment", Namespace: set.Namespace, Name: name})
+	w, _ := v.readWorkload(ctx, WorkloadID{APIVersion: set.APIVersion, Kind: "Deployment", Namespace: set.Namespace, Name: name})
 	if w == nil {
 		return nil
 	}
@@ -54,7 +54,7 @@ func (d *Drain) guessDeployment(ctx context.Context, set WorkloadID, podLabels l
 }
 
 // readWorkload follows a ReplicaSet up to its Deployment. It returns nil if the controller has gone.
-func (d *Drain) readWorkload(ctx context.Context, id WorkloadID) (*workload, error) {
+func (v *view) readWorkload(ctx context.Context, id WorkloadID) (*workload, error) {
 	w := &workload{id: id, readAt: time.Now()}
 	take := func(owner metav1.Object, replicas *int32, selector *metav1.LabelSelector, template corev1.PodTemplateSpec, minReady int32) {
 		w.replicas, w.selector, w.template = int(ptr.Deref(replicas, 1)), metav1.FormatLabelSelector(selector), template
@@ -65,12 +65,12 @@ func (d *Drain) readWorkload(ctx context.Context, id WorkloadID) (*workload, err
 		}
 	}
 	var err error
-	switch apps := d.client.AppsV1(); {
+	switch apps := v.client.AppsV1(); {
 	case id.is("ReplicaSet"):
 		var set *appsv1.ReplicaSet
 		if set, err = apps.ReplicaSets(id.Namespace).Get(ctx, id.Name, metav1.GetOptions{}); err == nil {
 			if parent, _ := controllerOf(set); parent.is("Deployment") {
-				return d.readWorkload(ctx, parent)
+				return v.readWorkload(ctx, parent)
 			}
 			take(set, set.Spec.Replicas, set.Spec.Selector, set.Spec.Template, set.Spec.MinReadySeconds)
 		}
@@ -95,8 +95,8 @@ func (d *Drain) readWorkload(ctx context.Context, id WorkloadID) (*workload, err
 }
 
 // reread brings the workload's spec up to date. One that has gone wants no pods.
-func (d *Drain) reread(ctx context.Context, w *workload) (takeIn func(), err error) {
-	fresh, err := d.readWorkload(ctx, w.id)
+func (v *view) reread(ctx context.Context, w *workload) (takeIn func(), err error) {
+	fresh, err := v.readWorkload(ctx, w.id)
 	return func() {
 		if w.readAt = time.Now(); fresh == nil {
 			w.replicas = 0
@@ -107,26 +107,26 @@ func (d *Drain) reread(ctx context.Context, w *workload) (takeIn func(), err err
 }
 
 // followSelected watches a namespace's pods. An empty selector takes them all.
-func (d *Drain) followSelected(ctx context.Context, what, namespace, selector string) (*cache[*corev1.Pod], error) {
+func (v *view) followSelected(ctx context.Context, what, namespace, selector string) (*cache[*corev1.Pod], error) {
 	key := [2]string{namespace, selector}
-	d.mu.Lock()
-	if d.selected[key] == nil {
-		d.selected[key] = sync.OnceValues(func() (*cache[*corev1.Pod], error) {
+	v.selectedMu.Lock()
+	if v.selected[key] == nil {
+		v.selected[key] = sync.OnceValues(func() (*cache[*corev1.Pod], error) {
 			// As new as our view of the Node's pods is new enough. Asking for the very latest, so soon
 			// after another list, makes the API server wait up to 100 ms for its cache.
 			options := metav1.ListOptions{
-				LabelSelector: selector, ResourceVersion: d.pods.at(), ResourceVersionMatch: metav1.ResourceVersionMatchNotOlderThan,
+				LabelSelector: selector, ResourceVersion: v.pods.at(), ResourceVersionMatch: metav1.ResourceVersionMatchNotOlderThan,
 			}
-			return follow[*corev1.Pod](ctx, d, "the pods of "+what, d.client.CoreV1().Pods(namespace), options)
+			return follow[*corev1.Pod](ctx, v.watches, "the pods of "+what, v.client.CoreV1().Pods(namespace), options)
 		})
 	}
-	open := d.selected[key]
-	d.mu.Unlock()
+	open := v.selected[key]
+	v.selectedMu.Unlock()
 	pods, err := open()
 	if err != nil {
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		delete(d.selected, key)
+		v.selectedMu.Lock()
+		defer v.selectedMu.Unlock()
+		delete(v.selected, key)
 	}
 	return pods, err
 }

@@ -39,26 +39,26 @@ func (d *Drain) waitsForUs(pod *corev1.Pod, w *workload, t Topology) bool {
 }
 
 // explainPending is the scheduler's reason for one of the workload's pods that it cannot place, if there is one.
-func (d *Drain) explainPending(w *workload) string {
+func (v *view) explainPending(w *workload) string {
 	members := w.members()
 	if len(members) == 0 {
 		return ""
 	}
 	pod := slices.MaxFunc(members, func(a, b *corev1.Pod) int { return strings.Compare(whyUnschedulable(a), whyUnschedulable(b)) })
-	if d.topology.isSkewedByLeavers(pod, members) {
+	if v.topology.isSkewedByLeavers(pod, members) {
 		return "its spread constraint counts a cordoned node, which nodeTaintsPolicy: Honor would leave out: " + whyUnschedulable(pod)
 	}
 	return whyUnschedulable(pod)
 }
 
 // isTopologyDue is true only while a pod is Pending for where other pods are. The longer that lasts, the rarer the reads.
-func (d *Drain) isTopologyDue() bool {
-	for _, w := range d.workloads {
+func (v *view) isTopologyDue() bool {
+	for _, w := range v.workloads {
 		for _, pod := range w.members() {
 			if why := whyUnschedulable(pod); !strings.Contains(why, spreadReason) && !strings.Contains(why, antiAffinityReason) {
 				continue
 			}
-			if time.Since(d.topologyAt) >= min(max(time.Since(pod.CreationTimestamp.Time)/4, topologyPause), slowTimer) {
+			if time.Since(v.topologyAt) >= min(max(time.Since(pod.CreationTimestamp.Time)/4, topologyPause), slowTimer) {
 				return true
 			}
 		}
@@ -66,7 +66,7 @@ func (d *Drain) isTopologyDue() bool {
 	return false
 }
 
-func (d *Drain) readTopology(ctx context.Context) (takeIn func(), err error) {
-	read, err := d.options.Topology(ctx)
-	return func() { d.topology, d.topologyAt = read, time.Now() }, err
+func (v *view) readTopology(ctx context.Context) (takeIn func(), err error) {
+	read, err := v.readNodes(ctx)
+	return func() { v.topology, v.topologyAt = read, time.Now() }, err
 }

@@ -149,8 +149,8 @@ func order(pod *corev1.Pod) int {
 }
 
 // taken returns the pods that the drain removes, in the order in which they go.
-func (d *Drain) taken() []*corev1.Pod {
-	pods := slices.DeleteFunc(d.pods.items(), func(pod *corev1.Pod) bool { return !Takes(pod) })
+func (v *view) taken() []*corev1.Pod {
+	pods := slices.DeleteFunc(v.pods.items(), func(pod *corev1.Pod) bool { return !Takes(pod) })
 	slices.SortFunc(pods, func(a, b *corev1.Pod) int {
 		return cmp.Or(compareWaves(a, b), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 	})
@@ -165,11 +165,11 @@ func (d *Drain) HasWork() bool {
 }
 
 // HasPods reports whether the Node has a pod that a drain removes, in whatever state.
-func (d *Drain) HasPods() bool { return len(d.taken()) > 0 }
+func (v *view) HasPods() bool { return len(v.taken()) > 0 }
 
 // LongestGrace is the longest grace period among the pods that the drain removes.
-func (d *Drain) LongestGrace() (longest time.Duration) {
-	for _, pod := range d.taken() {
+func (v *view) LongestGrace() (longest time.Duration) {
+	for _, pod := range v.taken() {
 		longest = max(longest, gracePeriod(pod))
 	}
 	return longest

@@ -26,62 +26,63 @@ type reads map[string]func(context.Context) (takeIn func(), err error)
 
 // prefetch reads what is needed to judge the pods: their budgets, workloads and volumes. Only a
 // failure to watch the budgets is an error, since that concerns every pod.
-func (d *Drain) prefetch(ctx context.Context, pods []*corev1.Pod) (err error) {
-	due := d.refreshes()
+func (v *view) prefetch(ctx context.Context, pods []*corev1.Pod) (err error) {
+	due := v.refreshes()
 	for _, pod := range pods {
 		id, owned := controllerOf(pod)
-		if _, known := d.owners[id.UID]; owned && !known && id.Kind != "Job" && !isFinished(pod) && !isGoing(pod) {
-			due[string(id.UID)] = func(ctx context.Context) (func(), error) { return d.prefetchWorkload(ctx, id, pod.Labels) }
+		if _, known := v.owners[id.UID]; owned && !known && id.Kind != "Job" && !isFinished(pod) && !isGoing(pod) {
+			due[string(id.UID)] = func(ctx context.Context) (func(), error) { return v.prefetchWorkload(ctx, id, pod.Labels) }
 		}
 		for _, name := range pvcsOf(pod) {
-			if _, known := d.disks[name]; !known {
-				due[name.String()] = func(ctx context.Context) (func(), error) { return d.prefetchDisk(ctx, name) }
+			if _, known := v.disks[name]; !known {
+				due[name.String()] = func(ctx context.Context) (func(), error) { return v.prefetchDisk(ctx, name) }
 			}
 		}
 	}
 	var following sync.WaitGroup
-	if d.budgets == nil && len(pods) > 0 {
-		following.Go(func() { err = d.followBudgets(ctx) })
+	if v.budgets == nil && len(pods) > 0 {
+		following.Go(func() { err = v.followBudgets(ctx) })
 	}
-	d.read(ctx, due)
+	v.read(ctx, due)
 	following.Wait()
 	return err
 }
 
-func (d *Drain) followBudgets(ctx context.Context) (err error) {
+func (v *view) followBudgets(ctx context.Context) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, prefetchTimeout)
 	defer cancel()
-	d.budgets, err = follow[*budget](ctx, d, "budgets", d.client.PolicyV1().PodDisruptionBudgets(metav1.NamespaceAll), metav1.ListOptions{})
+	all := v.client.PolicyV1().PodDisruptionBudgets(metav1.NamespaceAll)
+	v.budgets, err = follow[*budget](ctx, v.watches, "budgets", all, metav1.ListOptions{})
 	return err
 }
 
 // refreshes are the reads that tell whether a wait still makes sense. While one fails, the wait goes on.
-func (d *Drain) refreshes() reads {
+func (v *view) refreshes() reads {
 	due := reads{}
-	for _, w := range d.workloads {
+	for _, w := range v.workloads {
 		if w.isDueForReading() {
-			due["again "+w.id.String()] = func(ctx context.Context) (func(), error) { return d.reread(ctx, w) }
+			due["again "+w.id.String()] = func(ctx context.Context) (func(), error) { return v.reread(ctx, w) }
 		}
 	}
-	if d.options.Topology != nil && d.isTopologyDue() {
-		due["topology"] = d.readTopology
+	if v.readNodes != nil && v.isTopologyDue() {
+		due["topology"] = v.readTopology
 	}
 	return due
 }
 
-func (d *Drain) read(ctx context.Context, due reads) {
+func (v *view) read(ctx context.Context, due reads) {
 	ctx, cancel := context.WithTimeout(ctx, prefetchTimeout)
 	defer cancel()
 	var reading sync.WaitGroup
 	results := make(chan func(), len(due))
 	for key, read := range due {
-		if last := d.setbacks[key]; last.err != nil && time.Since(last.at) < prefetchRetry {
+		if last := v.setbacks[key]; last.err != nil && time.Since(last.at) < prefetchRetry {
 			continue
 		}
 		reading.Go(func() {
 			takeIn, err := read(ctx)
 			results <- func() {
-				if d.setbacks[key] = (setback{err, time.Now()}); err == nil {
+				if v.setbacks[key] = (setback{err, time.Now()}); err == nil {
 					takeIn()
 				}
 			}
@@ -95,12 +96,12 @@ func (d *Drain) read(ctx context.Context, due reads) {
 }
 
 // prefetchErr returns why the pod cannot be judged yet, or nil.
-func (d *Drain) prefetchErr(pod *corev1.Pod) error {
+func (v *view) prefetchErr(pod *corev1.Pod) error {
 	id, _ := controllerOf(pod)
-	err := d.setbacks[string(id.UID)].err
+	err := v.setbacks[string(id.UID)].err
 	for _, name := range pvcsOf(pod) {
 		if err == nil {
-			err = d.setbacks[name.String()].err
+			err = v.setbacks[name.String()].err
 		}
 	}
 	return err

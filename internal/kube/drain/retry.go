@@ -41,24 +41,24 @@ func (p *pass) try(a *attempt, pod *corev1.Pod, how method, budgets []*budget) {
 }
 
 // slowTry books the slow timer's next try of the attempt's budget, or of its pod if it has no one budget.
-func (d *Drain) slowTry(a *attempt) time.Time {
+func (r *requests) slowTry(a *attempt) time.Time {
 	key := cmp.Or(a.budget, a.pod.UID)
-	if !d.slowTries[key].After(time.Now()) {
+	if !r.slowTries[key].After(time.Now()) {
 		at := time.Now().Add(slowTimer)
-		for _, booked := range d.slowTries {
+		for _, booked := range r.slowTries {
 			if booked.Add(slowGap).After(at) {
 				at = booked.Add(slowGap)
 			}
 		}
-		d.slowTries[key] = at
+		r.slowTries[key] = at
 	}
-	return d.slowTries[key]
+	return r.slowTries[key]
 }
 
 // retryDenied is for when a pod that was refused for long has been let go: no watch shows that a
 // webhook or a role has been mended, but the remedy is likely to cover the rest.
-func (d *Drain) retryDenied() {
-	for _, a := range d.attempts {
+func (r *requests) retryDenied() {
+	for _, a := range r.attempts {
 		if a.verdict == denied || a.verdict == transient {
 			a.retryAt = time.Time{}
 		}

@@ -11,11 +11,11 @@ import (
 const returnsPerReplica = 3
 
 // canReturn reports whether the pod's replacement can land on the cordoned Node.
-func (d *Drain) canReturn(pod *corev1.Pod) bool {
+func (v *view) canReturn(pod *corev1.Pod) bool {
 	if metav1.GetControllerOfNoCopy(pod) == nil || isFinished(pod) {
 		return false
 	}
-	w := d.workloadOf(pod)
+	w := v.workloadOf(pod)
 	return toleratesCordon(pod) || (w != nil && w.namesNode())
 }
 

@@ -24,8 +24,8 @@ func pvcsOf(pod *corev1.Pod) []types.NamespacedName {
 }
 
 // isKept reports whether a pod that stays uses the PVC, so that its volume stays attached.
-func (d *Drain) isKept(pvc types.NamespacedName) bool {
-	return slices.ContainsFunc(d.pods.items(), func(pod *corev1.Pod) bool { return !Takes(pod) && slices.Contains(pvcsOf(pod), pvc) })
+func (v *view) isKept(pvc types.NamespacedName) bool {
+	return slices.ContainsFunc(v.pods.items(), func(pod *corev1.Pod) bool { return !Takes(pod) && slices.Contains(pvcsOf(pod), pvc) })
 }
 
 // InUse lists the volumes of the pods that the drain has had to leave running. They do not detach.
@@ -41,19 +41,19 @@ func (d *Drain) InUse() (volumes []string) {
 }
 
 // Attached lists the volumes that Kubernetes still has attached to the Node.
-func (d *Drain) Attached(ctx context.Context) ([]string, error) {
-	if d.attachments == nil {
+func (v *view) Attached(ctx context.Context) ([]string, error) {
+	if v.attachments == nil {
 		// Attachments cannot be selected by node.
 		var err error
-		all := d.client.StorageV1().VolumeAttachments()
-		d.attachments, err = follow[*storagev1.VolumeAttachment](ctx, d, "volume attachments", all, metav1.ListOptions{})
+		all := v.client.StorageV1().VolumeAttachments()
+		v.attachments, err = follow[*storagev1.VolumeAttachment](ctx, v.watches, "volume attachments", all, metav1.ListOptions{})
 		if err != nil {
 			return nil, err
 		}
 	}
 	var volumes []string
-	for _, attachment := range d.attachments.items() {
-		if attachment.Spec.NodeName == d.name {
+	for _, attachment := range v.attachments.items() {
+		if attachment.Spec.NodeName == v.name {
 			volumes = append(volumes, ptr.Deref(attachment.Spec.Source.PersistentVolumeName, attachment.Name))
 		}
 	}

@@ -111,21 +111,21 @@ func (w *workload) members() []*corev1.Pod {
 }
 
 // serving returns the workload's available pods, less those that we have asked to go.
-func (d *Drain) serving(w *workload) []*corev1.Pod {
-	return slices.DeleteFunc(d.staying(w), func(pod *corev1.Pod) bool { return !isAvailable(pod, w.minReady) })
+func (r *requests) serving(w *workload) []*corev1.Pod {
+	return slices.DeleteFunc(r.staying(w), func(pod *corev1.Pod) bool { return !isAvailable(pod, w.minReady) })
 }
 
 // coming returns the workload's pods that are neither available nor on their way out.
-func (d *Drain) coming(w *workload) []*corev1.Pod {
-	return slices.DeleteFunc(d.staying(w), func(pod *corev1.Pod) bool { return isAvailable(pod, w.minReady) })
+func (r *requests) coming(w *workload) []*corev1.Pod {
+	return slices.DeleteFunc(r.staying(w), func(pod *corev1.Pod) bool { return isAvailable(pod, w.minReady) })
 }
 
-func (d *Drain) staying(w *workload) []*corev1.Pod {
-	return slices.DeleteFunc(w.members(), d.isLeaving)
+func (r *requests) staying(w *workload) []*corev1.Pod {
+	return slices.DeleteFunc(w.members(), r.isLeaving)
 }
 
-func (d *Drain) isLeaving(pod *corev1.Pod) bool {
-	return isGoing(pod) || d.attempts[pod.UID].isLeaving()
+func (r *requests) isLeaving(pod *corev1.Pod) bool {
+	return isGoing(pod) || r.attempts[pod.UID].isLeaving()
 }
 
 // isStopping reports whether one of the workload's pods is on its way off this node. Some controllers replace it only then.
@@ -136,7 +136,7 @@ func (d *Drain) isStopping(w *workload) bool {
 }
 
 // workloadOf returns nil for a pod with no controller, and for a Job's.
-func (d *Drain) workloadOf(pod *corev1.Pod) *workload {
+func (v *view) workloadOf(pod *corev1.Pod) *workload {
 	id, _ := controllerOf(pod)
-	return d.owners[id.UID]
+	return v.owners[id.UID]
 }
