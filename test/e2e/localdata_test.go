@@ -42,21 +42,22 @@ func TestRollIsRefusedUntilTheLossOfLocalVolumesIsAccepted(t *testing.T) {
 }
 
 func TestNodeWithAnotherReplicasDataStaysUntilTheLostOneIsRebuilt(t *testing.T) {
-	w := start(t, scene{groups: []awssim.GroupSpec{group(workers, 3)}})
-	members := w.Cloud.Members(workers)
-	for i, instance := range members {
-		w.withLocalDisk(fmt.Sprint("data-db-", i), instance, corev1.LabelHostname)
-	}
-	w.run(manifest.App{Name: "db", Replicas: 3}, `{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: db, namespace: default}, spec: {
+	inBothModes(t, scene{groups: []awssim.GroupSpec{group(workers, 3)}}, func(t *testing.T, w *world) {
+		members := w.Cloud.Members(workers)
+		for i, instance := range members {
+			w.withLocalDisk(fmt.Sprint("data-db-", i), instance, corev1.LabelHostname)
+		}
+		w.run(manifest.App{Name: "db", Replicas: 3}, `{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: db, namespace: default}, spec: {
 		replicas: 3, selector: {matchLabels: {app: db}},
 		template: {metadata: {labels: {app: db}}, spec: {containers: [{name: db, image: db}]}},
 		volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]}}`)
 
-	w.terminate(members[0])
-	w.awaitEnding(members[0], store.Drained)
-	w.terminate(members[1])
-	w.awaitWaiting(members[1], "kubectl -n default delete pvc/data-db-0 pod/db-0")
-	require.Len(t, w.ready("db"), 2)
+		w.terminate(members[0])
+		w.awaitEnding(members[0], store.Drained)
+		w.terminate(members[1])
+		w.awaitWaiting(members[1], "kubectl -n default delete pvc/data-db-0 pod/db-0")
+		require.Len(t, w.ready("db"), 2)
+	})
 }
 
 func TestPlanNamesTheHostPathVolumeOfAPodThatHasFinished(t *testing.T) {

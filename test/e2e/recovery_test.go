@@ -59,56 +59,58 @@ func TestTurnWaitsForAnUnknownControllerOnlyIfItShowsAReplacement(t *testing.T) 
 }
 
 func TestPodsThatArePendingForACordonedNodeHoldNoDrain(t *testing.T) {
-	w := start(t, scene{groups: []awssim.GroupSpec{group(workers, 4)}})
-	web := strictlySpread("web", 12)
-	w.run(web, web.Deployment())
-	lowest := w.watchReady(web)
-	two := w.Cloud.Members(workers)[:2]
-	w.terminate(two...)
-	for _, instance := range two {
-		require.Equal(t, store.Drained, w.awaitClosed(instance).Outcome)
-	}
-	w.awaitReady(web)
-	require.GreaterOrEqual(t, lowest(), 8, "the second node waited for the replacements that could come")
-	w.requireNoAlerts()
+	inBothModes(t, scene{groups: []awssim.GroupSpec{group(workers, 4)}}, func(t *testing.T, w *world) {
+		web := strictlySpread("web", 12)
+		w.run(web, web.Deployment())
+		lowest := w.watchReady(web)
+		two := w.Cloud.Members(workers)[:2]
+		w.terminate(two...)
+		for _, instance := range two {
+			require.Equal(t, store.Drained, w.awaitClosed(instance).Outcome)
+		}
+		w.awaitReady(web)
+		require.GreaterOrEqual(t, lowest(), 8, "the second node waited for the replacements that could come")
+		w.requireNoAlerts()
+	})
 }
 
 func TestLastPodIsNotKeptForASiblingThatWaitsForItsPlace(t *testing.T) {
-	w := start(t, scene{})
-	instance := w.first()
-	together := manifest.App{Name: "together", Replicas: 2, Prefer: instance.PrivateDNS, Edit: func(spec *corev1.PodSpec) {
-		spec.Affinity.PodAffinity = &corev1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{{
-			TopologyKey: corev1.LabelHostname, LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": "together"}},
-		}}}
-	}}
-	oneDisk := manifest.App{Name: "one-disk", Replicas: 2, Prefer: instance.PrivateDNS, Edit: w.withDisk("shared")}
-	w.run(together, together.Deployment())
-	w.run(oneDisk, oneDisk.Deployment())
-	// There is one group, so its second pod is Pending from the start.
-	other := w.Cloud.Members(workers)[1]
-	w.patchNode(other, `{"spec":{"unschedulable":true}}`)
-	apart := manifest.App{Name: "apart", Replicas: 2, Edit: onePerGroup("apart")}
-	w.run(manifest.App{Name: apart.Name}, apart.Deployment())
-	w.patchNode(other, `{"spec":{"unschedulable":false}}`)
+	inBothModes(t, scene{}, func(t *testing.T, w *world) {
+		instance := w.first()
+		together := manifest.App{Name: "together", Replicas: 2, Prefer: instance.PrivateDNS, Edit: func(spec *corev1.PodSpec) {
+			spec.Affinity.PodAffinity = &corev1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{{
+				TopologyKey: corev1.LabelHostname, LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": "together"}},
+			}}}
+		}}
+		oneDisk := manifest.App{Name: "one-disk", Replicas: 2, Prefer: instance.PrivateDNS, Edit: w.withDisk("shared")}
+		w.run(together, together.Deployment())
+		w.run(oneDisk, oneDisk.Deployment())
+		// There is one group, so its second pod is Pending from the start.
+		other := w.Cloud.Members(workers)[1]
+		w.patchNode(other, `{"spec":{"unschedulable":true}}`)
+		apart := manifest.App{Name: "apart", Replicas: 2, Edit: onePerGroup("apart")}
+		w.run(manifest.App{Name: apart.Name}, apart.Deployment())
+		w.patchNode(other, `{"spec":{"unschedulable":false}}`)
 
-	plan := w.ctl(0, "plan", instance.ID)
-	lowest := map[string]func() int{}
-	for _, app := range []manifest.App{together, oneDisk, apart} {
-		require.Contains(t, plan, "Deployment default/"+app.Name+": down until its replacement is Ready")
-		lowest[app.Name] = w.watchReady(app)
-	}
-	w.terminate(instance)
-	w.awaitEnding(instance, store.Drained)
-	for app, count := range lowest {
-		w.eventually(app+" was down, as the plan said", func() bool { return count() == 0 })
-	}
-	// The scheduler takes five minutes to see that the pod to which its replacements were drawn has gone.
-	together.Replicas = 0
-	w.apply(together.Deployment())
-	w.awaitClosed(instance)
-	w.awaitReady(oneDisk)
-	require.Len(t, w.ready(apart.Name), 1)
-	w.requireNoAlerts()
+		plan := w.ctl(0, "plan", instance.ID)
+		lowest := map[string]func() int{}
+		for _, app := range []manifest.App{together, oneDisk, apart} {
+			require.Contains(t, plan, "Deployment default/"+app.Name+": down until its replacement is Ready")
+			lowest[app.Name] = w.watchReady(app)
+		}
+		w.terminate(instance)
+		w.awaitEnding(instance, store.Drained)
+		for app, count := range lowest {
+			w.eventually(app+" was down, as the plan said", func() bool { return count() == 0 })
+		}
+		// The scheduler takes five minutes to see that the pod to which its replacements were drawn has gone.
+		together.Replicas = 0
+		w.apply(together.Deployment())
+		w.awaitClosed(instance)
+		w.awaitReady(oneDisk)
+		require.Len(t, w.ready(apart.Name), 1)
+		w.requireNoAlerts()
+	})
 }
 
 func TestReplacementCountsOnceItIsAvailable(t *testing.T) {

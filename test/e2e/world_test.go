@@ -88,6 +88,18 @@ func start(t *testing.T, s scene) *world {
 	return w
 }
 
+// inBothModes runs a test with one node at a time, and again under maxConcurrent: auto.
+func inBothModes(t *testing.T, s scene, test func(*testing.T, *world)) {
+	t.Parallel()
+	for _, limit := range []string{"1", "auto"} {
+		t.Run(limit, func(t *testing.T) {
+			s := s
+			s.settings = "drain: {maxConcurrent: " + limit + "}"
+			test(t, start(t, s))
+		})
+	}
+}
+
 func (w *world) deploy() {
 	w.t.Helper()
 	cluster := "{name: demo}"

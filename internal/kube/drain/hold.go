@@ -28,6 +28,8 @@ func (p *pass) isHeld(pod *corev1.Pod, f fate) bool {
 	case !isReady(pod):
 		return false
 	case f.action == surged && p.surge(pod, w):
+	case f.keepsLast && p.explainPending(w) != "" && p.isNeeded(pod, w, f):
+		// That comes before the allowance, since it may know what a person must do.
 	case p.isPaced(pod, w, f):
 	case f.keepsLast && p.isNeeded(pod, w, f):
 	case f.replacement == byCount && len(f.budgets) == 1 && p.isCountedTooSoon(pod, w, f.budgets[0]):

@@ -149,7 +149,9 @@ func (p *pass) keepAllowance(w *workload) Blocker {
 }
 
 func (p *pass) isMending(w *workload) bool {
-	isComing := func(pod *corev1.Pod) bool { return p.policy.Pace.isOnItsWay(pod) && !p.waitsForUs(pod, w, p.topology) }
+	// A pod that is Pending only for a node ahead is on its way: that node is about to go.
+	future := p.topology.without(p.policy.Pace.Ahead...)
+	isComing := func(pod *corev1.Pod) bool { return p.policy.Pace.isOnItsWay(pod) && !p.waitsForUs(pod, w, future) }
 	isStopping := func(pod *corev1.Pod) bool { return p.isLeaving(pod) && !isStuck(pod) }
 	isShort := len(p.staying(w)) < w.replicas
 	if w.shortSince = cmp.Or(w.shortSince, p.now); !isShort || slices.ContainsFunc(w.members(), isStopping) {

@@ -66,6 +66,10 @@ func (p *pass) noteRemoval(pod *corev1.Pod) {
 	if p.awaited(w) == nil {
 		unready := len(slices.DeleteFunc(slices.Clone(members), isReady))
 		before := Workload{WorkloadID: w.id, ReadyBefore: len(members) - unready, UnreadyBefore: unready, RunsOnce: f.runsOnce}
+		before.Taken.Lingering = unready
+		if pace := p.policy.Pace; pace != nil && len(pace.Ahead) > 0 {
+			before.Taken.Lingering -= len(slices.DeleteFunc(createdSince(members, pace.Since), isReady))
+		}
 		progress.Awaited, p.unsaved = append(progress.Awaited, before), true
 	}
 	uncreated := max(0, min(w.replicas, len(w.members()))-len(members))

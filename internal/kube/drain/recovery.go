@@ -133,7 +133,10 @@ func (t Taken) standing(whole standing, own tally, areAll, outOfTime bool) stand
 	switch {
 	case whole == lost:
 		return lost
-	case areAll && own.coming <= t.Unready, whole == recovered && own.stranded > 0 && own.coming == 0:
+	case areAll && own.coming <= t.Unready:
+		return recovered
+	case whole == recovered && (own.coming > 0 || own.stranded > 0) && own.coming <= t.Unready+t.Lingering:
+		// A pod that was Pending may have taken the replacement's place.
 		return recovered
 	case outOfTime && (whole == recovered || own.available >= t.Pods):
 		// The pod that has not come may be the replacement of one that was broken on another node.

@@ -12,6 +12,8 @@ import (
 type Taken struct {
 	Pods    int `json:"pods"`
 	Unready int `json:"unready,omitempty"`
+	// Lingering counts the pods that were unready before any node that is now at work began.
+	Lingering int `json:"lingering,omitempty"`
 	// From and Until are the first eviction and the last.
 	From  time.Time `json:"from"`
 	Until time.Time `json:"until"`

@@ -23,9 +23,9 @@ type Topology struct {
 	Leaving map[string]bool
 }
 
-// without is the topology as it will be once that Node has gone.
-func (t Topology) without(name string) Topology {
-	t.Nodes = slices.DeleteFunc(slices.Clone(t.Nodes), func(node *corev1.Node) bool { return node.Name == name })
+// without is the topology as it will be once those Nodes have gone.
+func (t Topology) without(names ...string) Topology {
+	t.Nodes = slices.DeleteFunc(slices.Clone(t.Nodes), func(node *corev1.Node) bool { return slices.Contains(names, node.Name) })
 	return t
 }
 
