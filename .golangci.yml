@@ -22,7 +22,7 @@ linters:
   exclusions:
     rules:
       - linters: [containedctx]
-        path: internal/(kube/drain/drain|sandbox/awssim/(cloud|serve))\.go
+        path: internal/(kube/drain/view|sandbox/awssim/(cloud|serve))\.go
       - linters: [nilerr]
         path: internal/(kube/cluster/token|launch/attach)\.go
   settings:

@@ -24,8 +24,8 @@ const (
 func (s *session) rollCommand() *cobra.Command {
 	group := parent("roll", "Replace the instances that are out of date")
 	for _, verb := range [][3]string{
-		{"plan", "Show what a roll would do, and change nothing", "plan workers-a"},
-		{"start", "Roll the groups, one after another", "start --wait"},
+		{"plan", "Show what a roll would do and how long it would take, and change nothing", "plan workers-a"},
+		{"start", "Roll the groups, roll.maxGroups at a time", "start --wait"},
 		{"status", "Show each group's latest roll", "status --json"},
 		{"cancel", "Stop a roll; instances already terminating still go", "cancel workers-a"},
 		{"resume", "Retry what failed, and go on from there", "resume --wait"},

@@ -68,6 +68,7 @@ func TestInitWritesAConfigurationThatValidatesAndRBACMapsItsRoles(t *testing.T) 
 
 	effective := w.ctl(0, "validate", "new.yaml")
 	require.Contains(t, effective, "onDeadline: hold")
+	require.Contains(t, effective, "maxConcurrent: auto")
 	text, err := os.ReadFile(filepath.Join(w.dir, "new.yaml"))
 	require.NoError(t, err)
 	windowsText := "\ufeff" + strings.ReplaceAll(string(text), "\n", "\r\n")
