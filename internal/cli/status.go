@@ -15,6 +15,7 @@ import (
 	"github.com/asg-drainer/asg-drainer/internal/kube/drain"
 	"github.com/asg-drainer/asg-drainer/internal/runner"
 	"github.com/asg-drainer/asg-drainer/internal/store"
+	"github.com/asg-drainer/asg-drainer/internal/termination/turn"
 )
 
 // Action is one line of status. It is the JSON that scripts rely on, whatever the records hold.
@@ -38,6 +39,8 @@ type Action struct {
 	LocalPVCs []string  `json:"localPVCs,omitempty"`
 	Until     time.Time `json:"until,omitzero"`
 	Then      string    `json:"then,omitempty"`
+	// PausedSeconds is what is left of a deadline that stands still. Until is then the hook's end.
+	PausedSeconds float64 `json:"pausedSeconds,omitempty"`
 }
 
 func (a account) actions(ctx context.Context) ([]Action, error) {
@@ -60,8 +63,20 @@ func (a account) actions(ctx context.Context) ([]Action, error) {
 			action.Blockers, action.BlockersOmitted = r.Drain.Blockers, r.Omitted.Blockers
 			action.Until, action.Then = r.Next()
 		}
+		if d := r.Drain; r.IsHeld() && !d.PausedAt.IsZero() && r.ReclaimAt.IsZero() {
+			action.PausedSeconds = max(0, d.DeadlineAt.Sub(d.PausedAt).Round(time.Second).Seconds())
+		}
+		if action.Place > 0 && r.FailingSince.IsZero() {
+			// The record of a parked node says how the queue stood then.
+			action.Waiting = turn.Standing{Evicting: len(queue.Holders), Ahead: action.Place - 1}.String()
+		}
 		actions = append(actions, action)
 	}
+	order := func(action Action) int {
+		all := slices.Concat(queue.Holders, queue.Waiters, []store.Waiter{{Instance: action.Instance}})
+		return slices.IndexFunc(all, func(w store.Waiter) bool { return w.Instance == action.Instance })
+	}
+	slices.SortStableFunc(actions, func(x, y Action) int { return order(x) - order(y) })
 	// What has no record yet has lost its message, or has no working function.
 	unknown, err := a.unattended(ctx, func(id string) bool {
 		return slices.ContainsFunc(records, func(r store.Record) bool { return r.InstanceID == id && r.IsHeld() })
@@ -117,11 +132,11 @@ func (s *session) printActions(actions []Action) {
 	rows := [][]string{{"INSTANCE", "NODE", "GROUP", "HOOK", "STEP", "TURN", "AGE", "LEFT", "THEN"}}
 	var reasons strings.Builder
 	for _, a := range actions {
-		turn, age, left := "-", "-", "-"
+		place, age, left := "-", "-", "-"
 		if a.HasTurn {
-			turn = "now"
+			place = "now"
 		} else if a.Place > 0 {
-			turn = "#" + strconv.Itoa(a.Place)
+			place = "#" + strconv.Itoa(a.Place)
 		}
 		if !a.StartedAt.IsZero() {
 			age = span(time.Since(a.StartedAt))
@@ -129,7 +144,10 @@ func (s *session) printActions(actions []Action) {
 		if !a.Until.IsZero() {
 			left = span(max(0, time.Until(a.Until)))
 		}
-		rows = append(rows, []string{a.Instance, cmp.Or(a.Node, "-"), a.Group, a.Hook, a.Step, turn, age, left, cmp.Or(a.Then, "-")})
+		if a.PausedSeconds > 0 {
+			left, a.Then = span(time.Duration(a.PausedSeconds)*time.Second), "its deadline, which stands still"
+		}
+		rows = append(rows, []string{a.Instance, cmp.Or(a.Node, "-"), a.Group, a.Hook, a.Step, place, age, left, cmp.Or(a.Then, "-")})
 		if len(a.LocalPVCs) > 0 {
 			fmt.Fprintf(&reasons, "\n%s loses data, since these PVCs cannot leave it: %s\n", a.Instance, clip.Names(a.LocalPVCs, 0))
 		}

@@ -11,15 +11,18 @@ import (
 	"github.com/asg-drainer/asg-drainer/internal/roll/forecast"
 )
 
-// forecast adds how long the plans would take, if any has something to do.
+// forecast adds how long the plans would take, if any has something to do and none is refused or blocked.
 func (c *command) forecast(ctx context.Context) error {
 	var rolls []forecast.Roll
 	for _, plan := range c.Plans {
+		if plan.Obstacle(c.IgnoreBlockers) != "" || len(plan.Blockers) > 0 {
+			return nil
+		}
 		roll := forecast.Roll{Group: config.Find(c.chosen, plan.Group), Size: c.groups[plan.Group].Desired}
 		for _, instance := range plan.Replace {
 			roll.Nodes = append(roll.Nodes, plan.Loads[instance.Node])
 		}
-		if len(roll.Nodes) > 0 && len(plan.Refusals) == 0 {
+		if len(roll.Nodes) > 0 {
 			rolls = append(rolls, roll)
 		}
 	}

@@ -66,10 +66,11 @@ type Queue struct {
 	CountedAt time.Time `json:"countedAt,omitzero"`
 
 	// The rest is for maxConcurrent: auto. From Arrived and Admitted a waiter that is not stored can tell its place.
-	Arrived  int      `json:"arrived,omitempty"`
-	Admitted int      `json:"admitted,omitempty"`
-	Wave     Wave     `json:"wave,omitzero"`
-	Doomed   []Doomed `json:"doomed,omitempty"`
+	Arrived   int       `json:"arrived,omitempty"`
+	Admitted  int       `json:"admitted,omitempty"`
+	LastLeave time.Time `json:"lastLeave,omitzero"`
+	Wave      Wave      `json:"wave,omitzero"`
+	Doomed    []Doomed  `json:"doomed,omitempty"`
 }
 
 func index(waiters []Waiter, instance string) int {
@@ -184,7 +185,7 @@ func (q *Queue) Withdraw(instance string) {
 // Leave gives up the instance's place, as holder or as waiter.
 func (q *Queue) Leave(instance string) {
 	if i := index(q.Holders, instance); i >= 0 {
-		q.Typical = (q.Typical + time.Since(q.Holders[i].Since)) / 2
+		q.Typical, q.LastLeave = (q.Typical+time.Since(q.Holders[i].Since))/2, time.Now()
 	}
 	q.Holders, q.Waiters = without(q.Holders, instance), without(q.Waiters, instance)
 	if len(q.Holders)+len(q.Waiters) == 0 {

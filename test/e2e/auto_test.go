@@ -117,6 +117,9 @@ func TestNodesFinishInTheirOrderAndOneThatHasNotRecoveredStopsTheRest(t *testing
 	require.Regexp(t, "Deployment default/bare may have 1 of its 4 pods down, and earlier nodes come first\n"+
 		".*earlier nodes come first under budget default/guarded", w.awaitWaiting(nodes[3], "earlier nodes").Waiting)
 
+	require.Regexp(t, fmt.Sprintf("%s.*\n%s.*\n%s.* now .* its deadline, which stands still", nodes[1].ID, nodes[2].ID, nodes[3].ID),
+		w.ctl(0, "status"))
+
 	for i := range 4 {
 		w.awaitEnding(nodes[i], store.Drained)
 		w.awaitWaiting(nodes[i], "Deployment default/bare")
@@ -136,6 +139,8 @@ func TestEarliestNodeTakesWhatALoneDrainWouldAndABlockedOneHoldsBackOnlyWhatItSh
 	w.annotate("shared-0", "asg-drainer/wait-for-completion", "true")
 	heavy := w.place(manifest.App{Name: "heavy", Annotations: readyAfter("1h"), Prefer: spare.PrivateDNS}, apart, apart, apart, spare)
 	lowest := w.watchReady(heavy)
+
+	require.Contains(t, w.ctl(0, "plan", apart.ID), "default/heavy: stays up. But 3 of its 4 pods share a node and go together")
 
 	w.admit(blocked, sharing, apart)
 	w.awaitEnding(apart, store.Drained)

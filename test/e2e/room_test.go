@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -112,6 +113,12 @@ func TestRollPlanForecastsFromHistoryAndSaysWhenTheNewNodesAreTooSmall(t *testin
 	printed := w.ctl(0, "roll", "plan")
 	require.Regexp(t, "NO ROOM +3 new nodes of type m7g.medium cannot hold the old ones' pods.*default/(slow|quick)", printed)
 	require.Regexp(t, `Forecast: about \d+s\n(.*\n)+ +slowest +Deployment default/slow: 3 pods, 1 at a time`, printed)
+
+	w.apply(slow.MaxUnavailable(0))
+	w.eventually("a blocked roll has no forecast", func() bool {
+		printed := w.drainctl("roll", "plan").stdout
+		return strings.Contains(printed, "BLOCKED") && !strings.Contains(printed, "Forecast")
+	})
 }
 
 func TestGroupsRollSideBySideAndAFailureStartsNoMore(t *testing.T) {

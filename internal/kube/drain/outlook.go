@@ -1,6 +1,7 @@
 package drain
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -38,7 +39,8 @@ func merge(outlooks []Outlook, next Outlook) []Outlook {
 	if i < 0 {
 		return append(outlooks, next)
 	}
-	if slices.Index(bySeverity, next.Effect) > slices.Index(bySeverity, outlooks[i].Effect) {
+	worse := slices.Index(bySeverity, next.Effect) - slices.Index(bySeverity, outlooks[i].Effect)
+	if worse > 0 || (worse == 0 && outlooks[i].Advice == "" && next.Advice != "") {
 		outlooks[i] = next
 	}
 	return outlooks
@@ -75,6 +77,11 @@ func (d *Drain) outlookOf(known facts, f fate) Outlook {
 		o.Effect, o.Text = NotReplaced, "is gone for good, since nothing replaces it"
 	default:
 		d.describeAvailability(&o, known, f)
+		here := len(slices.DeleteFunc(w.members(), func(other *corev1.Pod) bool { return !isReady(other) || !isOn(pod.Spec.NodeName)(other) }))
+		together := min(here, w.replicas-1)
+		if o.Effect == StaysUp && len(f.budgets) == 0 && w.keepsCount() && together > w.allowance() {
+			o.Advice = fmt.Sprintf("But %d of its %d pods share a node and go together, unless it has a budget", together, w.replicas)
+		}
 	}
 	return o
 }

@@ -75,7 +75,7 @@ func (p *pass) yieldBudget(w *workload, b *budget) Blocker {
 		// The pods show an eviction before the budget does, which saves asking in vain.
 		left = min(left, healthy-int(b.Status.DesiredHealthy))
 	}
-	if len(pace.Ahead) == 0 || left > first || (first == 0 && (isShut(b) || !isMending)) {
+	if len(pace.Ahead) == 0 || left > first || isShut(b) || (first == 0 && !isMending) {
 		return Blocker{}
 	}
 	names := budgetNames([]*budget{b})

@@ -15,6 +15,8 @@ const (
 	// A wave opens once none of its nodes has arrived for waveQuiet, and after waveLimit in any case.
 	waveQuiet = 2 * time.Second
 	waveLimit = 90 * time.Second
+	// absence is how long room is kept for waiters that do not come for it.
+	absence = 20 * time.Second
 	// stagger spaces out the starts of a wave's nodes. Each reads all of its workloads, and the first have the most to evict.
 	stagger = 75 * time.Millisecond
 )
@@ -38,7 +40,7 @@ func (t *Turn) askPaced(ctx context.Context, waiter store.Waiter, request Reques
 			queue.Arrived++
 			number = queue.Arrived
 		}
-		if queue.Join(waiter); queue.IsDue(t.Instance, ceiling) || request.goesAhead(*queue, t.Instance, time.Now()) {
+		if join(queue, waiter, ceiling, time.Now()) || request.goesAhead(*queue, t.Instance, time.Now()) {
 			queue.Seize(waiter)
 		}
 		if queue.Holds(t.Instance) && len(t.State.Turns) == 0 {
@@ -62,8 +64,7 @@ func (t *Turn) Peek(ctx context.Context, request Request) (pause time.Duration, 
 	waiter, isDue := t.asWaiter(request), false
 	queue, err := t.Table.UpdateQueue(ctx, store.TurnsQueue, func(queue *store.Queue) error {
 		if isDue = queue.Holds(t.Instance); !isDue {
-			queue.Join(waiter)
-			isDue = queue.IsDue(t.Instance, ceiling)
+			isDue = join(queue, waiter, ceiling, time.Now())
 			queue.Waiters = queue.Waiters[:min(len(queue.Waiters), storedWaiters)]
 		}
 		return nil
@@ -72,6 +73,17 @@ func (t *Turn) Peek(ctx context.Context, request Request) (pause time.Duration, 
 		return 0, err
 	}
 	return pacedStanding(queue, waiter, t.State.Number, ceiling, time.Now()).Sleep, nil
+}
+
+// join reports whether the waiter is due. Waiters that have left their room unused lose their places until they ask
+// again: a message that Lambda has throttled is away for minutes.
+func join(queue *store.Queue, waiter store.Waiter, ceiling int, now time.Time) (isDue bool) {
+	queue.Join(waiter)
+	if now.Sub(queue.LastGrant) > absence && now.Sub(queue.LastLeave) > absence && !queue.IsDue(waiter.Instance, ceiling) {
+		before := *queue
+		queue.Waiters = slices.DeleteFunc(slices.Clone(queue.Waiters), func(w store.Waiter) bool { return before.IsDue(w.Instance, ceiling) })
+	}
+	return queue.IsDue(waiter.Instance, ceiling)
 }
 
 // listLeavingOnce saves asking again for each write that loses a race. Without an answer, nothing is waited for.

@@ -62,3 +62,12 @@ func TestDoomedNodesCountForEveryOtherWhateverTheOrder(t *testing.T) {
 	}
 	require.Len(t, queue.Doomed, 3)
 }
+
+func TestWaiterThatDoesNotComeForItsTurnIsPassedOver(t *testing.T) {
+	queue := queueOf(4, 1)
+	require.False(t, join(&queue, waiter(2), 1, time.Now().Add(time.Hour)), "there is no room")
+	queue.Leave("i-0")
+	require.False(t, join(&queue, waiter(2), 1, time.Now()))
+	require.True(t, join(&queue, waiter(2), 1, time.Now().Add(time.Minute)))
+	require.True(t, join(&queue, waiter(1), 1, time.Now()), "it has its place back")
+}
