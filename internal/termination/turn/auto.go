@@ -18,7 +18,8 @@ const (
 	// absence is how long room is kept for waiters that do not come for it.
 	absence = 20 * time.Second
 	// stagger spaces out the starts of a wave's nodes. Each reads all of its workloads, and the first have the most to evict.
-	stagger = 75 * time.Millisecond
+	stagger        = 130 * time.Millisecond
+	longestStagger = 3 * time.Second
 )
 
 // askPaced admits nodes up to the ceiling. What keeps workloads up is then the order of the holders.
@@ -129,7 +130,7 @@ func unstored(queue store.Queue) int {
 // pacedStanding has every waiter sleep for about half the time until its turn. Its peeks cost little.
 func pacedStanding(queue store.Queue, waiter store.Waiter, number, ceiling int, now time.Time) Standing {
 	if queue.Holds(waiter.Instance) {
-		delay := min(stagger*time.Duration(len(queue.Before(waiter.Instance))), waveQuiet)
+		delay := min(stagger*time.Duration(len(queue.Before(waiter.Instance))), longestStagger)
 		return Standing{Granted: true, Sleep: max(0, queue.Wave.From.Add(delay).Sub(now))}
 	}
 	standing := Standing{Evicting: len(queue.Holders), Ahead: ahead(queue, waiter.Instance)}
