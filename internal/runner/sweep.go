@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"slices"
 	"time"
 
 	"github.com/asg-drainer/asg-drainer/internal/cloud/asg"
+	"github.com/asg-drainer/asg-drainer/internal/config"
 	"github.com/asg-drainer/asg-drainer/internal/event"
 	"github.com/asg-drainer/asg-drainer/internal/store"
 )
@@ -56,19 +58,32 @@ func (r *Runner) repairAll(ctx context.Context) (open []store.Record, err error)
 	cancel()
 	errs := []error{tableErr}
 
-	held := map[string]bool{}
-	for _, record := range records {
-		held[record.InstanceID] = record.IsHeld() && !record.Hookless
-		if isOverdue(record, r.Timing.Lease, time.Now()) {
-			errs = append(errs, r.repair(ctx, record.Group, record.InstanceID, "its message is overdue"))
-		}
-	}
-
 	groups, err := r.Lifecycle.Groups(ctx, r.Hook.Groups...)
 	errs = append(errs, err)
+	held, now := map[string]bool{}, time.Now()
+	for _, record := range records {
+		held[record.InstanceID] = record.IsHeld() && !record.Hookless
+	}
+	overdue := slices.DeleteFunc(slices.Clone(records), func(record store.Record) bool { return !isOverdue(record, r.Timing.Lease, now) })
+	lost := len(overdue)
+	for i := range groups {
+		groups[i].Members = slices.DeleteFunc(groups[i].Members, func(m asg.Member) bool { return !m.IsWaiting() || held[m.InstanceID] })
+		lost += len(groups[i].Members)
+	}
+
+	for _, record := range overdue {
+		if timeout := r.Hook.Timeout(record.Group); record.ReclaimAt.IsZero() && !isItsSweep(record.InstanceID, lost, timeout, now) {
+			continue
+		} else if held[record.InstanceID] && time.Since(record.HeartbeatAt) > timeout/3 {
+			// The new message may not get through either.
+			_, err := r.Lifecycle.Heartbeat(ctx, asg.Action{Group: record.Group, Hook: r.Hook.Name, InstanceID: record.InstanceID})
+			errs = append(errs, err)
+		}
+		errs = append(errs, r.repair(ctx, record.Group, record.InstanceID, "its message is overdue"))
+	}
 	for _, group := range groups {
 		for _, member := range group.Members {
-			if !member.IsWaiting() || held[member.InstanceID] {
+			if !isItsSweep(member.InstanceID, lost, r.Hook.Timeout(group.Name), now) {
 				continue
 			}
 			// The state does not say whose hook holds the instance; a heartbeat does. With the
@@ -84,6 +99,17 @@ func (r *Runner) repairAll(ctx context.Context) (open []store.Record, err error)
 		}
 	}
 	return records, errors.Join(errs...)
+}
+
+// isItsSweep shares many repairs out over several sweeps, and still comes to each instance three times in its hook's
+// timeout. So many are late only if Lambda is behind, and a message for each in every sweep would keep it there.
+func isItsSweep(instance string, lost int, timeout time.Duration, now time.Time) bool {
+	const eachSweep = 60
+	sweeps := int64(1)
+	for int64(lost) > sweeps*eachSweep && time.Duration(2*sweeps)*config.SweepPeriod <= timeout/3 {
+		sweeps *= 2
+	}
+	return (int64(crc32.ChecksumIEEE([]byte(instance)))+now.UnixNano()/int64(config.SweepPeriod))%sweeps == 0
 }
 
 // isOverdue reports whether the message that carries the record should have been at work by now.
