@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/asg-drainer/asg-drainer/internal/admin"
+	"github.com/asg-drainer/asg-drainer/internal/clip"
 	"github.com/asg-drainer/asg-drainer/internal/kube/drain"
 )
 
@@ -76,7 +77,7 @@ func printForecast(out io.Writer, f admin.Forecast) {
 func printSection(out io.Writer, title string, lines ...string) {
 	for _, line := range lines {
 		if line != "" {
-			fmt.Fprintf(out, "  %-13s %s\n", title, line)
+			fmt.Fprintf(out, "  %-13s %s\n", title, clip.Line(line))
 		}
 	}
 }

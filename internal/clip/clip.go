@@ -43,8 +43,15 @@ func Last[Item any](items []Item, most int) (kept []Item, omitted int) {
 func Names(names []string, omitted int) string {
 	const most = 20
 	shown := names[:min(most, len(names))]
+	text := Line(strings.Join(shown, ", "))
 	if omitted += len(names) - len(shown); omitted > 0 {
-		return fmt.Sprintf("%s and %d more", strings.Join(shown, ", "), omitted)
+		return fmt.Sprintf("%s and %d more", text, omitted)
 	}
-	return strings.Join(shown, ", ")
+	return text
+}
+
+// Line puts a text on one line, so that nothing in it can pass for a line of ours.
+func Line(text string) string {
+	lines := strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune("\n\r\v\f\u0085\u2028\u2029", r) })
+	return strings.TrimSpace(strings.Join(lines, " "))
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/aws/aws-lambda-go/events"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/asg-drainer/asg-drainer/internal/clip"
 	"github.com/asg-drainer/asg-drainer/internal/cloud/asg"
 	"github.com/asg-drainer/asg-drainer/internal/store"
 )
@@ -49,14 +50,14 @@ func (j *Job) Log() *slog.Logger {
 // Decide names the action's ending, unless it has one. The remaining held steps are skipped, and it is completed.
 func (j *Job) Decide(outcome store.Outcome, detail string) {
 	if j.Record.Outcome == "" {
-		j.Record.Outcome, j.Record.Detail = outcome, detail
+		j.Record.Outcome, j.Record.Detail = outcome, clip.Line(detail)
 	}
 }
 
 // Abandon is Decide for an action that is to be completed with ABANDON.
 func (j *Job) Abandon(outcome store.Outcome, detail string) {
 	if j.Record.Outcome == "" {
-		j.Record.Outcome, j.Record.Detail, j.Record.Abandon = outcome, detail, true
+		j.Record.Outcome, j.Record.Detail, j.Record.Abandon = outcome, clip.Line(detail), true
 	}
 }
 

@@ -24,7 +24,7 @@ func (t *Table) RollFailure(ctx context.Context, group string) (RollFailure, err
 func (t *Table) NoteRollFailure(ctx context.Context, group string, failure RollFailure) error {
 	_, err := update(ctx, t, failureKey(group), func(latest *RollFailure) error {
 		if !failure.At.Before(latest.At) {
-			*latest = RollFailure{At: failure.At, Reason: clip.Text(failure.Reason, maxReason)}
+			*latest = RollFailure{At: failure.At, Reason: clip.Text(clip.Line(failure.Reason), maxReason)}
 		}
 		return nil
 	})

@@ -22,6 +22,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
+	"github.com/asg-drainer/asg-drainer/internal/clip"
 	"github.com/asg-drainer/asg-drainer/internal/config"
 )
 
@@ -118,7 +119,11 @@ func (n noHiddenRetries) RoundTrip(request *http.Request) (*http.Response, error
 
 // Explain adds the likely remedy to an error from the Kubernetes API.
 func Explain(err error) error {
+	if err == nil {
+		return nil
+	}
 	_, unreachable := errors.AsType[*net.OpError](err)
+	err = oneLine{err}
 	switch {
 	case apierrors.IsUnauthorized(err):
 		return fmt.Errorf("%w: the cluster does not know the function's role; check its access entry or aws-auth mapping, and cluster.name", err)
@@ -130,3 +135,10 @@ func Explain(err error) error {
 		return err
 	}
 }
+
+// oneLine is an error whose text may have come from a webhook, or from anything else in the cluster.
+type oneLine struct{ error }
+
+func (e oneLine) Error() string { return clip.Line(e.error.Error()) }
+
+func (e oneLine) Unwrap() error { return e.error }

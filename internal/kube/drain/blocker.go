@@ -44,7 +44,7 @@ func (b Blocker) String() string {
 	if !b.CanClear {
 		text += ". This cannot clear by itself. " + b.Fix
 	}
-	return text
+	return clip.Line(text)
 }
 
 // AreExpected reports whether there are blockers, and all are of that kind. At first such a wait needs no person.

@@ -13,6 +13,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/lambda"
 	"github.com/aws/aws-sdk-go-v2/service/ssm"
 
+	"github.com/asg-drainer/asg-drainer/internal/clip"
 	"github.com/asg-drainer/asg-drainer/internal/config"
 )
 
@@ -39,7 +40,7 @@ type Failure string
 func (f Failure) Error() string { return string(f) }
 
 func failure(what, output string) Failure {
-	output = strings.TrimSpace(output)
+	output = clip.Line(output)
 	return Failure(strings.TrimSuffix(what+": "+strings.ToValidUTF8(output[max(0, len(output)-maxOutput):], ""), ": "))
 }
 
