@@ -33,7 +33,9 @@ func (in *Installation) addMonitoring() {
 		}
 		change(props)
 		a := awscloudwatch.NewAlarm(in.Construct, new(id+"Alarm"), props)
-		a.Node().DefaultChild().(awscloudwatch.CfnAlarm).SetAlarmActions(&[]*string{in.AlertTopic.TopicArn()})
+		resource, topic := a.Node().DefaultChild().(awscloudwatch.CfnAlarm), &[]*string{in.AlertTopic.TopicArn()}
+		resource.SetAlarmActions(topic)
+		resource.SetOkActions(topic)
 		widgets = append(widgets, awscloudwatch.NewAlarmWidget(&awscloudwatch.AlarmWidgetProps{Title: &id, Alarm: a}))
 	}
 	asIs := func(*awscloudwatch.AlarmProps) {}

@@ -37,9 +37,11 @@ func TestStackHoldsNoGroupOrVolumeAndItsAlarmsTellTheTopic(t *testing.T) {
 	for _, alarm := range template.All[struct {
 		MetricName   string
 		AlarmActions []string
+		OKActions    []string
 	}](s.Template, "AWS::CloudWatch::Alarm") {
 		metrics = append(metrics, alarm.MetricName)
 		require.Equal(t, []string{awssim.ARN("sns", "asg-drainer-prod-alerts")}, alarm.AlarmActions)
+		require.Equal(t, alarm.AlarmActions, alarm.OKActions, "the all-clear")
 	}
 	require.ElementsMatch(t, []string{
 		"StuckActions", "StuckActions", "FailedChores", "ApproximateNumberOfMessagesVisible",

@@ -10,6 +10,7 @@ import (
 	"unicode"
 
 	"github.com/aws/aws-sdk-go-v2/service/sns"
+	"github.com/aws/aws-sdk-go-v2/service/sns/types"
 
 	"github.com/asg-drainer/asg-drainer/internal/clip"
 )
@@ -17,7 +18,6 @@ import (
 const (
 	// publishTimeout keeps a topic that cannot be reached from holding up a drain.
 	publishTimeout = 2 * time.Second
-	maxSubject     = 99
 	// maxText is far below the 256 KiB that SNS takes, and as much as a person would read.
 	maxText = 16 << 10
 )
@@ -28,7 +28,11 @@ type Alert struct {
 	Kind string
 	// About is the instance or group.
 	About string
-	Text  string
+	// Node and Cause, where they are known, are for the subject.
+	Node, Cause string
+	Text        string
+	// Cleared makes it the all-clear of an earlier alert.
+	Cleared bool
 }
 
 // Sender sends the alerts of one cluster.
@@ -39,17 +43,21 @@ type Sender struct {
 }
 
 // Log writes the alert to the log alone.
-func (a Alert) Log(log *slog.Logger) { log.Warn("alert", "kind", a.Kind, "reason", a.Text) }
+func (a Alert) Log(log *slog.Logger) {
+	log.Warn("alert", "kind", a.Kind, "severity", a.severity(), "reason", a.Text)
+}
 
 // Send logs the alert, and reports whether the topic took it too.
 func (s Sender) Send(ctx context.Context, log *slog.Logger, a Alert) (published bool) {
 	a.Log(log)
 	ctx, cancel := context.WithTimeout(ctx, publishTimeout)
 	defer cancel()
-	subject := fmt.Sprintf("asg-drainer %s: %s in %s", a.Kind, a.About, s.Cluster)
-	subject = subject[:min(len(subject), maxSubject)]
-	text := fmt.Sprintf("Cluster %s: %s", s.Cluster, Printable(clip.Text(a.Text, maxText)))
-	_, err := s.Client.Publish(ctx, &sns.PublishInput{TopicArn: &s.Topic, Subject: &subject, Message: &text})
+	subject, text := a.subject(s.Cluster), fmt.Sprintf("Cluster %s: %s", s.Cluster, Printable(clip.Text(a.Text, maxText)))
+	attributes := map[string]types.MessageAttributeValue{}
+	for name, value := range map[string]string{"severity": string(a.severity()), "kind": a.Kind, "about": a.About} {
+		attributes[name] = types.MessageAttributeValue{DataType: new("String"), StringValue: &value}
+	}
+	_, err := s.Client.Publish(ctx, &sns.PublishInput{TopicArn: &s.Topic, Subject: &subject, Message: &text, MessageAttributes: attributes})
 	if err != nil {
 		log.Error("could not publish an alert", "kind", a.Kind, "error", err)
 	}

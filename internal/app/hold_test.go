@@ -158,7 +158,8 @@ func TestBlockedDrainIsHeldForTwoDaysAndThenItsPodIsDeletedInTime(t *testing.T) 
 		require.Equal(t, store.Forced, record.Outcome)
 		require.Equal(t, []string{"shop/cart"}, record.Drain.Forced)
 		require.Empty(t, cloud.Calls("LifecycleActionTimedOut"))
-		require.Len(t, cloud.Notifications("asg-drainer-demo-alerts"), 4, "stuck, deadline near, deadline and forced, once each")
+		require.Len(t, cloud.Notifications("asg-drainer-demo-alerts"), 6,
+			"stuck, deadline near, deadline, the two pages' all-clears and forced, once each")
 		require.Less(t, len(kube.Actions())/(48*60), 10, "Kubernetes requests a minute")
 	})
 }

@@ -128,7 +128,7 @@ func (h Healer) heal(ctx context.Context, g group, cutOff bool) error {
 		}
 	}
 	var candidate health.Member
-	var withheld string
+	var withheld, cleared string
 	var announced bool
 	_, err := h.Table.UpdateHistory(ctx, name, func(history *store.History) error {
 		candidate, withheld, announced = health.Member{}, "", history.Withheld
@@ -162,8 +162,17 @@ func (h Healer) heal(ctx context.Context, g group, cutOff bool) error {
 			maps.DeleteFunc(failures, func(_ string, count int) bool { return count == settings.Failures })
 		}
 		history.Failures, history.Withheld = failures, withheld != "" || (announced && len(g.failing) > 0)
+		if cleared = ""; !history.Withheld {
+			cleared, history.WithheldFrom = history.WithheldFrom, ""
+		} else if !announced {
+			history.WithheldFrom = candidate.InstanceID
+		}
 		return nil
 	})
+	if err == nil && cleared != "" {
+		over := alert.Alert{Kind: "not-healed", About: cleared, Cleared: true, Text: "no member of " + name + " is failing any more."}
+		h.Alerts.Send(ctx, h.Log.With("instance", cleared, "group", name, "step", "heal"), over)
+	}
 	if err != nil || candidate.InstanceID == "" || (withheld != "" && announced) {
 		return err
 	}
@@ -172,7 +181,7 @@ func (h Healer) heal(ctx context.Context, g group, cutOff bool) error {
 		Text: fmt.Sprintf("%s (%s) is unwell: %v. ", candidate.InstanceID, name, candidate.Err),
 	}
 	if withheld != "" {
-		a.Kind, a.Text = "not-healed", a.Text+"It is not replaced: "+withheld+"."
+		a.Kind, a.Cause, a.Text = "not-healed", withheld, a.Text+"It is not replaced: "+withheld+"."
 	} else if err := h.Checker.Lifecycle.MarkUnhealthy(ctx, candidate.InstanceID); err != nil {
 		return err
 	} else {

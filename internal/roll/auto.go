@@ -72,9 +72,6 @@ func (p *pass) isDue(ctx context.Context, settings config.Group) (plan groupPlan
 		return plan, false, err
 	}
 	obstacle := plan.Obstacle(false)
-	if obstacle != "" && roll.Refusal == "" {
-		p.alert("roll-refused", settings.Name, "the roll of "+settings.Name+" cannot start:\n"+obstacle)
-	}
-	roll.Refusal = obstacle
+	p.noteRefusal(settings.Name, obstacle)
 	return plan, obstacle == "" && len(plan.Replace) > 0, nil
 }

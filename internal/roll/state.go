@@ -92,13 +92,21 @@ func barredAfter(ended store.Roll) string {
 // move applies the cause to a group's roll, and tells of an ending.
 func (p *pass) move(group string, why cause, reason string) {
 	roll := p.rolls.Of(group)
-	if !apply(roll, why, reason, time.Now()) || roll.State.IsUnderWay() {
+	from := roll.State
+	if !apply(roll, why, reason, time.Now()) {
 		return
 	}
+	if from == store.Failed {
+		p.allClear("roll-failed", group, "the roll of "+group+" had failed, and is now "+string(roll.State))
+	}
+	if roll.State.IsUnderWay() {
+		return
+	}
+	p.noteSuspension(group, "")
 	state := string(roll.State)
 	p.log(group).Info("roll ended", "outcome", state, "detail", reason)
 	if roll.State != store.Stopped {
-		p.alert("roll-"+state, group, "the roll of "+group+" has ended as "+state+": "+reason+"\nNext: drainctl roll status")
+		p.alert("roll-"+state, group, reason, "the roll of "+group+" has ended as "+state+": "+reason+"\nNext: drainctl roll status")
 	}
 	if why == failure || why == cancellation {
 		for _, other := range p.Groups {
@@ -119,8 +127,10 @@ func (p *pass) queue(plan admin.RollPlan, by string) *store.Roll {
 	if roll.State == store.Failed && len(plan.Replace) == 0 {
 		plan.Previous, plan.NoRollback = roll.Previous, roll.NoRollback
 	}
+	p.noteRefusal(plan.Group, "")
+	p.noteSuspension(plan.Group, "")
 	*roll = store.Roll{
-		By: by, Batch: batch, QueuedAt: time.Now(), Total: len(plan.Replace), Remaining: ids(plan.Replace),
+		State: roll.State, By: by, Batch: batch, QueuedAt: time.Now(), Total: len(plan.Replace), Remaining: ids(plan.Replace),
 		Target: plan.Target, Previous: plan.Previous, NoRollback: plan.NoRollback,
 
 		Barred: roll.Barred, ResumedAt: roll.ResumedAt,

@@ -129,11 +129,10 @@ func (p *pass) watch(group string, refreshes []asg.Refresh) {
 	}
 	switch refresh, paused := refreshes[i], p.groups[group].WhyRefreshPauses(); {
 	case refresh.IsRunning() && paused != "":
-		if paused = "paused, because " + paused; roll.Reason != paused {
-			p.alert("roll-paused", group, "the roll of "+group+" is "+paused)
-		}
-		roll.Reason = paused
+		p.noteSuspension(group, paused)
+		roll.Reason = "paused, because " + paused
 	case refresh.IsRunning():
+		p.noteSuspension(group, "")
 		roll.Reason = refresh.Reason
 	case refresh.Status == types.InstanceRefreshStatusSuccessful:
 		roll.FinishedID = refresh.ID

@@ -13,6 +13,8 @@ import (
 const (
 	// alertRetry is the pause before an alert that the topic did not take is sent again.
 	alertRetry = time.Minute
+	// clearPatience is how long an all-clear that the topic does not take keeps a record open.
+	clearPatience = 10 * time.Minute
 	// sayGap keeps a place in a long queue, or a count of pods, from costing a write for each change.
 	sayGap = 2 * time.Second
 )
@@ -34,20 +36,56 @@ func (j *Job) Alert(ctx context.Context, kind, text string) {
 		return
 	}
 	j.alertTried[kind] = time.Now()
+	next := "drainctl status " + record.InstanceID
+	name, _, _ := strings.Cut(kind, "#")
+	switch {
+	case name == "step-failed":
+		next = "mend it, then drainctl retry " + record.InstanceID
+	case !record.IsHeld():
+		next = "drainctl history " + record.InstanceID
+	}
+	j.send(ctx, topic, alert.Alert{Kind: name, Cause: record.Obstacle(), Text: text + "\nNext: " + next})
+}
+
+// send notes the topic once the alert has been published.
+func (j *Job) send(ctx context.Context, topic string, a alert.Alert) (published bool) {
+	record := j.Record
 	who := fmt.Sprintf("%s (%s)", record.InstanceID, record.Group)
 	if record.Node.Name != "" {
 		who = fmt.Sprintf("%s (%s, node %s)", record.InstanceID, record.Group, record.Node.Name)
 	}
-	next := "status"
-	if !record.IsHeld() {
-		next = "history"
-	}
-	text = fmt.Sprintf("%s %s\nNext: drainctl %s %s", who, text, next, record.InstanceID)
-	if j.runner.Alerts.Send(ctx, j.Log(), alert.Alert{Kind: strings.Split(kind, "#")[0], About: record.InstanceID, Text: text}) {
-		j.Once(topic)
+	a.About, a.Node, a.Text = record.InstanceID, record.Node.Name, who+" "+a.Text
+	if published = j.runner.Alerts.Send(ctx, j.Log(), a); published {
+		j.Record.Announced = append(j.Record.Announced, topic)
 		// If this fails the next write stores it, and at worst a crash repeats the alert.
 		_ = j.Save(ctx)
 	}
+	return published
+}
+
+// standing lists the kinds of page that have had no all-clear since they were last sent.
+func standing(announced []string) (kinds []string) {
+	for _, topic := range announced {
+		verb, rest, _ := strings.Cut(topic, ":")
+		kind, _, _ := strings.Cut(rest, "#")
+		if verb == "clear" {
+			kinds = slices.DeleteFunc(kinds, func(other string) bool { return other == kind })
+		} else if verb == "alert" && alert.Clears(kind) && !slices.Contains(kinds, kind) {
+			kinds = append(kinds, kind)
+		}
+	}
+	return kinds
+}
+
+// clearAlerts sends the all-clears of an action that has ended, and reports whether none is left.
+func (j *Job) clearAlerts(ctx context.Context) bool {
+	text := fmt.Sprintf("is waited for no longer. It ended as %s: %s", j.Record.Outcome, j.Record.Detail)
+	for _, kind := range standing(j.Record.Announced) {
+		if !j.send(ctx, "clear:"+kind, alert.Alert{Kind: kind, Cleared: true, Text: text}) {
+			return false
+		}
+	}
+	return true
 }
 
 // Say notes what the job is waiting for. It is called again and again, and stores and logs a

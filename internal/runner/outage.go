@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/asg-drainer/asg-drainer/internal/alert"
+	"github.com/asg-drainer/asg-drainer/internal/clip"
 	"github.com/asg-drainer/asg-drainer/internal/store"
 )
 
@@ -16,6 +17,8 @@ type outage struct {
 	mu                 sync.Mutex
 	since, latest      time.Time
 	triedAt, alertedAt time.Time
+	// about is the instance that the alert named, until the all-clear.
+	about string
 }
 
 const (
@@ -44,12 +47,27 @@ func (r *Runner) noteOutage(ctx context.Context, record store.Record, err error)
 		return
 	}
 	text := fmt.Sprintf("%s (%s) is held, as any other instance will be, because its record cannot be read or stored: %v",
-		record.InstanceID, record.Group, err)
+		record.InstanceID, record.Group, clip.Line(err.Error()))
 	if record.Waiting != "" {
 		text += "\nIt was waiting for: " + record.Waiting
 	}
 	r.outage.triedAt = time.Now()
 	if r.Alerts.Send(ctx, r.Log, alert.Alert{Kind: "table-failing", About: record.InstanceID, Text: text + "\nNext: drainctl doctor"}) {
-		r.outage.alertedAt = time.Now()
+		r.outage.alertedAt, r.outage.about = time.Now(), record.InstanceID
+	}
+}
+
+// noteRecovery sends the all-clear once the table answers, and no record has failed for a while.
+func (r *Runner) noteRecovery(ctx context.Context) {
+	if !r.outage.mu.TryLock() {
+		return
+	}
+	defer r.outage.mu.Unlock()
+	if r.outage.about == "" || time.Since(r.outage.latest) < r.Timing.Heartbeat {
+		return
+	}
+	over := alert.Alert{Kind: "table-failing", About: r.outage.about, Cleared: true, Text: "the table can be read and written again."}
+	if r.Alerts.Send(ctx, r.Log, over) {
+		r.outage.about, r.outage.since, r.outage.latest, r.outage.alertedAt = "", time.Time{}, time.Time{}, time.Time{}
 	}
 }

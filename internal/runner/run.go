@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/asg-drainer/asg-drainer/internal/clip"
 	"github.com/asg-drainer/asg-drainer/internal/event"
 	"github.com/asg-drainer/asg-drainer/internal/store"
 )
@@ -50,7 +51,7 @@ func (j *Job) run(ctx context.Context) fate {
 		// The next delivery finds out whether this message is still the owner.
 		return redeliver(time.Second)
 	case err != nil && window.Err() != nil:
-		return j.park(ctx, Wait{reason: cmp.Or(j.Record.Waiting, err.Error())})
+		return j.park(ctx, Wait{reason: cmp.Or(j.Record.Waiting, clip.Line(err.Error()))})
 	case err != nil:
 		return j.park(ctx, j.failed(window, err))
 	case wait != Done:
@@ -77,8 +78,13 @@ func (j *Job) advance(ctx context.Context, plan Plan) (Wait, error) {
 		if err := j.Save(ctx); err != nil {
 			return Done, err
 		}
+		j.clearAlerts(ctx)
+		j.runner.noteRecovery(ctx)
 	}
 	wait, err := j.runSteps(ctx, plan, plan.After, false)
+	if wait == Done && err == nil && !j.clearAlerts(ctx) && time.Since(j.Record.EndedAt) < clearPatience {
+		return Park(alertRetry/4, "the alert topic to take an all-clear"), nil
+	}
 	if wait == Done && err == nil && plan.Closing != nil {
 		err = plan.Closing(ctx)
 	}
@@ -159,11 +165,11 @@ func (j *Job) failed(ctx context.Context, err error) Wait {
 		j.Record.FailingSince = time.Now()
 	}
 	j.Log().Error("the step failed and will be tried again", "holding", j.Record.IsHeld(), "reason", err.Error())
-	failing := time.Since(j.Record.FailingSince)
+	failing, why := time.Since(j.Record.FailingSince), clip.Line(err.Error())
 	if failing >= j.runner.Timing.Heartbeat {
-		j.Alert(ctx, "failing", fmt.Sprintf("has failed at the step %s for %s: %v", j.Record.Step, failing.Round(time.Second), err))
+		j.Alert(ctx, "failing", fmt.Sprintf("has failed at the step %s for %s: %v", j.Record.Step, failing.Round(time.Second), why))
 	}
-	return Park(max(time.Second, failing/4), err.Error())
+	return Park(max(time.Second, failing/4), why)
 }
 
 func (j *Job) park(ctx context.Context, wait Wait) fate {

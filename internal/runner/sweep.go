@@ -57,6 +57,9 @@ func (r *Runner) repairAll(ctx context.Context) (open []store.Record, err error)
 	records, tableErr := r.Table.OpenRecords(readCtx, r.Hook.Transition)
 	cancel()
 	errs := []error{tableErr}
+	if tableErr == nil {
+		r.noteRecovery(ctx)
+	}
 
 	groups, err := r.Lifecycle.Groups(ctx, r.Hook.Groups...)
 	errs = append(errs, err)

@@ -96,6 +96,14 @@ type UserStepState struct {
 	// UserSteps are keyed by phase and name. StepsOver is true once no more will run.
 	UserSteps map[string]UserStep `json:"userSteps,omitempty"`
 	StepsOver bool                `json:"stepsOver,omitempty"`
+	// FailedStep is the key of the one that holds the instance until someone asks for another try.
+	FailedStep string `json:"failedStep,omitempty"`
+}
+
+// RetryStep forgets the failure, so that the step runs again.
+func (s *UserStepState) RetryStep() {
+	delete(s.UserSteps, s.FailedStep)
+	s.FailedStep = ""
 }
 
 // UserStep is one run of one of the user's steps.

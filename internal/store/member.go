@@ -33,8 +33,9 @@ type History struct {
 	FailuresOmitted int            `json:"failuresOmitted,omitempty"`
 	// Healed is when each instance was marked unhealthy.
 	Healed map[string]time.Time `json:"healed,omitempty"`
-	// Withheld is true while an alert stands that an unwell member is not being healed.
-	Withheld bool `json:"withheld,omitempty"`
+	// Withheld is true while an alert stands that an unwell member is not being healed. It named WithheldFrom.
+	Withheld     bool   `json:"withheld,omitempty"`
+	WithheldFrom string `json:"withheldFrom,omitempty"`
 }
 
 // UpdateHistory changes the group's history atomically, and returns it as it then is.

@@ -75,6 +75,8 @@ type Roll struct {
 	RefreshID   string    `json:"refreshId,omitempty"`
 	UnwellSince time.Time `json:"unwellSince,omitzero"`
 	EndedAt     time.Time `json:"endedAt,omitzero"`
+	// Suspended is true while an alert stands that a suspended process holds the refresh up.
+	Suspended bool `json:"suspended,omitempty"`
 
 	// The rest outlives the roll. Barred is the target that is not rolled to automatically again.
 	Barred    string    `json:"barred,omitempty"`

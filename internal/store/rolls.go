@@ -65,6 +65,9 @@ type Alert struct {
 	Kind  string    `json:"kind"`
 	Group string    `json:"group"`
 	Text  string    `json:"text"`
+	// Cause is for the subject.
+	Cause   string `json:"cause,omitempty"`
+	Cleared bool   `json:"cleared,omitempty"`
 }
 
 // GroupRoll is one group's item.
@@ -84,7 +87,7 @@ type GroupRoll struct {
 func (g GroupRoll) body() ([]byte, error) {
 	g.Roll, g.Unsent = g.bounded(), slices.Clone(g.Unsent)
 	for i := range g.Unsent {
-		g.Unsent[i].Text = clip.Text(g.Unsent[i].Text, 6*kb)
+		g.Unsent[i].Text, g.Unsent[i].Cause = clip.Text(g.Unsent[i].Text, 6*kb), clip.Text(g.Unsent[i].Cause, 200)
 	}
 	boundLog(&g.Unsent, &g.UnsentOmitted, 48*kb)
 	return json.Marshal(g)

@@ -39,3 +39,17 @@ func (r *Record) IsStuck() bool {
 	})
 	return r.IsHeld() && (r.Drain.IsBlocked() || r.Launch.Refused || overdue || failing || alerted)
 }
+
+// Obstacle names, in a few words, the first thing that keeps a pod on the node, or the step that has failed.
+func (r *Record) Obstacle() string {
+	switch d := r.Drain; {
+	case d.FailedStep != "":
+		return d.FailedStep
+	case len(d.Blockers) == 0:
+		return ""
+	case len(d.Blockers[0].Budgets) > 0:
+		return "budget " + d.Blockers[0].Budgets[0]
+	default:
+		return "pod " + d.Blockers[0].Pod
+	}
+}

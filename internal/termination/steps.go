@@ -12,7 +12,7 @@ import (
 	"github.com/asg-drainer/asg-drainer/internal/termination/userstep"
 )
 
-// resumeLimit is how long a step that failed after the instance had gone waits for a resume.
+// resumeLimit is how long a step that failed after the instance had gone waits for a retry.
 const resumeLimit = 24 * time.Hour
 
 var (
@@ -31,7 +31,7 @@ type userSteps struct {
 	reporter    *reporter
 }
 
-// areStopped reports whether the instance waits for someone to resume it.
+// areStopped reports whether the instance waits for someone to retry its step.
 func (s userSteps) areStopped() bool {
 	_, failed := s.runs.Stopped(allPhases...)
 	return failed && !s.deadlines.isOutOfTime()
@@ -85,10 +85,11 @@ func (s userSteps) holdIfStopped(ctx context.Context, phases []config.Phase) (ru
 	if !stopped || s.deadlines.isOutOfTime() {
 		return runner.Done, nil
 	}
+	s.state.FailedStep = stop.ID
 	why := fmt.Sprintf("its step %s failed: %s", stop.ID, stop.Failure)
 	kind := fmt.Sprintf("step-failed#%d", stop.At.UnixMilli())
 	s.reporter.stopRoll(ctx, kind, why)
-	s.job.Alert(ctx, kind, "is stopped, because "+why+"\nMend it, then: drainctl roll resume "+s.record.Group)
+	s.job.Alert(ctx, kind, "is stopped, because "+why)
 	if !s.record.IsHeld() && hasLasted(stop.At, resumeLimit) {
 		return runner.Done, nil
 	}
@@ -101,8 +102,8 @@ func (s userSteps) holdIfStopped(ctx context.Context, phases []config.Phase) (ru
 		return runner.Done, err
 	}
 	if roll.ResumedAt.After(stop.At) {
-		s.runs.Retry(stop)
+		s.state.RetryStep()
 		return runner.Restart, nil
 	}
-	return runner.Park(max(tick, time.Since(stop.At)/10), why+"; it waits for drainctl roll resume"), nil
+	return runner.Park(max(tick, time.Since(stop.At)/10), why+"; it waits for drainctl retry "+s.record.InstanceID), nil
 }

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -214,7 +215,7 @@ func pinTo(instance awssim.Instance) func(*corev1.PodSpec) {
 // alerts returns the published alerts of one kind about an instance or group.
 func (w *world) alerts(kind, about string) (texts []string) {
 	for _, sent := range w.Cloud.Notifications("asg-drainer-demo-alerts") {
-		if strings.Contains(sent.Subject, " "+kind+": "+about+" ") {
+		if sent.Tells(kind, about) {
 			texts = append(texts, sent.Message)
 		}
 	}
@@ -225,6 +226,15 @@ func (w *world) awaitAlert(kind, about string) string {
 	w.t.Helper()
 	w.eventually("the alert "+kind+" is sent", func() bool { return len(w.alerts(kind, about)) > 0 })
 	return w.alerts(kind, about)[0]
+}
+
+func (w *world) awaitAllClear(kind, about string) {
+	w.t.Helper()
+	w.eventually("the all-clear of "+kind+" is sent", func() bool {
+		return slices.ContainsFunc(w.Cloud.Notifications("asg-drainer-demo-alerts"), func(sent awssim.Notification) bool {
+			return maps.Equal(sent.Attributes, map[string]string{"severity": "clear", "kind": kind, "about": about})
+		})
+	})
 }
 
 // awaitClosed waits until nothing more will be done for the instance.

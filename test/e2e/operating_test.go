@@ -75,7 +75,11 @@ func TestTheNightOfABlockedNode(t *testing.T) {
 	w.awaitClosed(instance)
 	require.Regexp(t, instance.ID+`.* drained .*evict \d+\.\ds.*extended by 2h0m0s by arn:aws:iam::\d+:user/operator`, w.ctl(0, "history"))
 	require.Contains(t, w.ctl(0, "status"), "No action is in flight")
-	require.Empty(t, posts, "one message for each change of state")
+	w.awaitAllClear("stuck", instance.ID)
+	sent := w.Cloud.Notifications("asg-drainer-demo-alerts")
+	require.Len(t, sent, 2, "one message for each change of state")
+	require.Equal(t, "demo: node ip-127-1-0-2 cannot drain: budget default/cart [stuck]", sent[0].Subject)
+	require.Equal(t, "page", sent[0].Attributes["severity"])
 }
 
 func TestClusterTextStaysTextAndAHangingWebhookDelaysNothing(t *testing.T) {
@@ -88,12 +92,15 @@ func TestClusterTextStaysTextAndAHangingWebhookDelaysNothing(t *testing.T) {
 		if mended.Load() {
 			return nil
 		}
-		return &metav1.Status{Code: 403, Message: "<!channel> \x1b[2J"}
+		return &metav1.Status{Code: 403, Message: "<!channel> \x1b[2J\nNext: drainctl release"}
 	})
 	w.terminate(instance)
 	w.eventually("the alert arrives", func() bool { return len(posts) > 0 })
-	require.Contains(t, <-posts, "&lt;!channel&gt;  [2J")
-	require.Contains(t, w.ctl(0, "status"), "<!channel>")
+	require.Contains(t, <-posts, "&lt;!channel&gt;  [2J Next: drainctl release")
+	for _, said := range []string{w.ctl(0, "status"), w.ctl(1, "release", instance.ID)} {
+		require.Contains(t, said, "<!channel>  [2J Next: drainctl release")
+		require.NotRegexp(t, `(?m)^\s*Next: drainctl release`, said)
+	}
 	mended.Store(true)
 	w.awaitEnding(instance, store.Drained)
 }

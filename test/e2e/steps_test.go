@@ -90,7 +90,7 @@ steps: {postDrain: [{name: check, script: 'test -e %s || { echo not yet >&2; exi
 	first := w.first()
 	w.release(workers, newImage)
 	require.Contains(t, w.roll(1, "start", "--wait").Rolls[0].Reason, "postDrain/check failed: the script exited with 3: not yet")
-	require.Contains(t, w.awaitAlert("step-failed", first.ID), "drainctl roll resume workers")
+	require.Contains(t, w.awaitAlert("step-failed", first.ID), "drainctl retry "+first.ID)
 	w.awaitHeartbeats(first, 2)
 	w.requireHeld(first)
 	require.Len(t, w.Cloud.Calls("SendCommand"), 1, "it is not tried again until someone asks")

@@ -1,6 +1,7 @@
 package awssim
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -8,7 +9,15 @@ import (
 )
 
 // Notification is a message that was published to a topic.
-type Notification struct{ Subject, Message string }
+type Notification struct {
+	Subject, Message string
+	Attributes       map[string]string
+}
+
+// Tells reports whether it is an alert of that kind about that instance or group, and not its all-clear.
+func (n Notification) Tells(kind, about string) bool {
+	return n.Attributes["kind"] == kind && n.Attributes["about"] == about && n.Attributes["severity"] != "clear"
+}
 
 // CreateTopic makes a topic.
 func (c *Cloud) CreateTopic(name string) {
@@ -39,6 +48,14 @@ func (c *Cloud) publish(r *request) ([]byte, *apiError) {
 	}
 	if sent.Message == "" || len(sent.Message) > 256<<10 {
 		return nil, refuse("InvalidParameter", "Invalid parameter: Message")
+	}
+	sent.Attributes = map[string]string{}
+	for n := 1; r.form.Has(fmt.Sprintf("MessageAttributes.entry.%d.Name", n)); n++ {
+		entry := fmt.Sprintf("MessageAttributes.entry.%d.", n)
+		name, value := r.form.Get(entry+"Name"), r.form.Get(entry+"Value.StringValue")
+		if sent.Attributes[name] = value; value == "" || r.form.Get(entry+"Value.DataType") == "" {
+			return nil, refuse("ParameterValueInvalid", "The message attribute '"+name+"' must contain a non-empty value and type")
+		}
 	}
 	c.topics[arn] = append(c.topics[arn], sent)
 	if invoke := c.functions[c.subscribers[arn]]; invoke != nil {

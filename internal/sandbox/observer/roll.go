@@ -3,7 +3,6 @@ package observer
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/asg-drainer/asg-drainer/internal/sandbox/awssim"
@@ -36,7 +35,7 @@ func (o *Observer) judgeRoll(group string) {
 	roll := read(o.cloud.Item(o.terms.Stack, "group-roll", group))
 	told := func(state string) bool {
 		return slices.ContainsFunc(o.cloud.Notifications(o.terms.Stack+"-alerts"), func(n awssim.Notification) bool {
-			return strings.Contains(n.Subject, "roll-"+state+": "+group)
+			return n.Tells("roll-"+state, group)
 		})
 	}
 	if (roll.State == "failed" || roll.State == "succeeded") && !told(roll.State) {

@@ -158,7 +158,7 @@ func (o *Observer) judgeEnding(a awssim.Action, podsDied bool) {
 func (o *Observer) Endings() map[string]int {
 	counts := map[string]int{}
 	for _, n := range o.cloud.Notifications(o.terms.Stack + "-alerts") {
-		if strings.Contains(n.Subject, " roll-") {
+		if strings.HasPrefix(n.Attributes["kind"], "roll-") {
 			counts["alerts about rolls"]++
 		}
 	}

@@ -77,9 +77,6 @@ func (r Runs) Stopped(phases ...config.Phase) (stop Stop, found bool) {
 	return Stop{}, false
 }
 
-// Retry forgets the failure, so that the step runs again.
-func (r Runs) Retry(stop Stop) { delete(r.State.UserSteps, stop.ID) }
-
 // Finish lets no more steps run.
 func (r Runs) Finish() { r.State.StepsOver = true }
 
