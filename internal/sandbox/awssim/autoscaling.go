@@ -20,6 +20,8 @@ func autoScalingOperations() map[string]operation {
 		"StartInstanceRefresh":                onGroup((*Cloud).startRefresh),
 		"CancelInstanceRefresh":               onGroup((*Cloud).cancelRefresh),
 		"DescribeInstanceRefreshes":           {run: onGroup((*Cloud).describeRefreshes).run},
+		"DescribeScalingActivities":           {run: onGroup((*Cloud).describeActivities).run},
+		"LaunchInstances":                     onGroup((*Cloud).launchInstances),
 		"SetInstanceProtection":               onGroup((*Cloud).protect),
 		"EnterStandby":                        onGroup((*Cloud).enterStandby),
 		"SuspendProcesses":                    onGroup((*Cloud).changeProcesses),
@@ -212,10 +214,13 @@ func (c *Cloud) terminateMember(r *request) ([]byte, *apiError) {
 			"Terminating instance without replacement will violate group's min size constraint")
 	case strings.Contains(i.Lifecycle, "Terminating") && !strings.HasSuffix(i.Lifecycle, ":Retained"):
 		return nil, refuse("ScalingActivityInProgress", "A scaling activity is already in progress for the instance")
-	case decrement:
+	}
+	why := "a user request"
+	if decrement {
+		why += shrinking(i.group.Size)
 		i.group.Size--
 	}
-	c.retire(i)
+	c.takeOut(i, why)
 	c.reconcile(i.group)
 	return join(wrap("Activity", leaf("ActivityId", uuid()), leaf("AutoScalingGroupName", i.Group),
 		leaf("Description", "Terminating EC2 instance: "+i.ID),

@@ -53,6 +53,7 @@ type Cloud struct {
 	queues       map[string]*queue
 	tables       map[string]*table
 	topics       map[string][]Notification
+	alarms       map[string]*alarm
 	rules        []Rule
 	targetGroups []*targetGroup
 	templates    map[string]*launchTemplate
@@ -92,6 +93,7 @@ func New(options Options) *Cloud {
 		templates:   map[string]*launchTemplate{},
 		parameters:  map[string]string{},
 		functions:   map[string]Invoker{},
+		alarms:      map[string]*alarm{},
 		topics:      map[string][]Notification{},
 	}
 	c.life, c.end = context.WithCancel(context.Background())

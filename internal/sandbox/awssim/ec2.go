@@ -97,7 +97,9 @@ func (c *Cloud) describeInstances(r *request) ([]byte, *apiError) {
 		}
 		// A terminated instance has given its address back.
 		address := wrap("privateDnsName")
-		if i.Power != "terminated" {
+		if i.reclaimed {
+			address += wrap("stateReason", leaf("code", "Server.SpotInstanceTermination"))
+		} else if i.Power != "terminated" {
 			address = leaf("privateDnsName", i.PrivateDNS) + leaf("privateIpAddress", i.PrivateIP)
 		}
 		reservations = append(reservations, wrap("item", wrap("instancesSet", wrap("item",

@@ -9,10 +9,11 @@ import (
 	"time"
 )
 
-// GoodImage boots and joins. BadImage boots and never joins.
+// GoodImage boots and joins. BadImage boots and never joins. CrashingImage joins, and no pod can run on it.
 const (
-	GoodImage = "ami-0600d0600d0600d06"
-	BadImage  = "ami-0bad0bad0bad0bad0"
+	CrashingImage = "ami-0dead0dead0dead00"
+	GoodImage     = "ami-0600d0600d0600d06"
+	BadImage      = "ami-0bad0bad0bad0bad0"
 )
 
 const (
@@ -62,6 +63,9 @@ type group struct {
 	// refreshes are newest first. surge is how many instances a refresh has launched ahead.
 	refreshes []*refresh
 	surge     int
+	// activities are newest first. launched maps a client token to its instance.
+	activities []activity
+	launched   map[string]*instance
 }
 
 // Instance is one machine, as EC2 and Auto Scaling see it.
@@ -88,6 +92,7 @@ type instance struct {
 	// hasNewRoot is true once its root volume has been replaced.
 	hasNewRoot bool
 	unhealthy  bool
+	reclaimed  bool
 	actions    []*action
 	// proceed runs when the last open action ends.
 	proceed func(abandoned bool)
@@ -103,7 +108,7 @@ func (c *Cloud) CreateGroup(spec GroupSpec) {
 		types: map[int]string{},
 	}
 	c.templates[template.id], g.source.templateSpec = template, templateSpec{template, "1"}
-	c.groups[spec.Name] = g
+	c.groups[spec.Name], g.launched = g, map[string]*instance{}
 	for range spec.Size {
 		i := c.newInstance(g)
 		i.LaunchedAt, i.Lifecycle = time.Now().Add(-spec.Age), "InService"
@@ -218,7 +223,7 @@ func (c *Cloud) reconcile(g *group) {
 	}
 	if !g.suspends("Terminate", "ReplaceUnhealthy") {
 		for _, i := range g.where(func(i *instance) bool { return i.unhealthy && i.isInService() }) {
-			c.retire(i)
+			c.takeOut(i, "a user health-check")
 		}
 	}
 	surplus := len(g.where((*instance).counts)) - g.Size - g.surge
@@ -237,7 +242,7 @@ func (c *Cloud) reconcile(g *group) {
 		if g.WarmPool {
 			c.returnToPool(i)
 		} else {
-			c.retire(i)
+			c.takeOut(i, "a difference between desired and actual capacity"+shrinking(g.Size+surplus+1))
 		}
 	}
 }

@@ -6,8 +6,7 @@ import (
 )
 
 // launch starts one instance, from the warm pool if it has one ready.
-func (c *Cloud) launch(g *group) {
-	var i *instance
+func (c *Cloud) launch(g *group) (i *instance) {
 	origin := "EC2"
 	if warm := g.where(func(i *instance) bool { return i.Lifecycle == "Warmed:Stopped" }); len(warm) > 0 {
 		i, origin = warm[0], "WarmPool"
@@ -36,6 +35,7 @@ func (c *Cloud) launch(g *group) {
 			}
 		})
 	})
+	return i
 }
 
 // Warm launches an instance into the group's warm pool.
@@ -102,7 +102,7 @@ func (c *Cloud) kill(i *instance) {
 		c.setPower(i, "terminated")
 		c.after(time.Second, func() {
 			if i.counts() {
-				c.retire(i)
+				c.takeOut(i, "an EC2 health check indicating it has been terminated or stopped")
 				c.reconcile(i.group)
 			}
 		})
@@ -121,7 +121,10 @@ func (c *Cloud) Interrupt(id string, age time.Duration) {
 	defer c.lock()()
 	detail := mustJSON(map[string]string{"instance-id": id, "instance-action": "terminate"})
 	c.emit(envelopeAt(time.Now().Add(-age), "aws.ec2", "EC2 Spot Instance Interruption Warning", detail))
-	c.after(2*time.Minute-age, func() { c.kill(c.instances[id]) })
+	c.after(2*time.Minute-age, func() {
+		c.instances[id].reclaimed = true
+		c.kill(c.instances[id])
+	})
 }
 
 // ReplaceRootVolume takes an instance through both hooks and a reboot, under the same id.

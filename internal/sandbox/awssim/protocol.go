@@ -42,6 +42,9 @@ func (p protocol) read(r *request, method string) {
 		r.action = r.form.Get("Action")
 	case awsJSON:
 		_, r.action, _ = strings.Cut(r.header.Get("X-Amz-Target"), ".")
+		if r.isCBOR() {
+			r.readCBOR()
+		}
 	case restJSON:
 		r.action = method + " " + r.path
 		if strings.TrimSuffix(r.action, "/") == "GET /2016-08-19/account-settings" {
@@ -88,6 +91,9 @@ func (p protocol) write(w http.ResponseWriter, r *request, result []byte, failur
 		}
 		w.Header().Set("Content-Type", "application/x-amz-json-1.0")
 		w.Header().Set("X-Amz-Crc32", strconv.FormatUint(uint64(crc32.ChecksumIEEE([]byte(body))), 10))
+	}
+	if r.isCBOR() {
+		body = asCBOR(w.Header(), body)
 	}
 	w.WriteHeader(status)
 	_, _ = w.Write([]byte(body))

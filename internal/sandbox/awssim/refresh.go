@@ -96,6 +96,10 @@ func (c *Cloud) advance(g *group, r *refresh) {
 		return i.isLaunching() || i.isLeaving() || (i.isWarm() && i.Lifecycle != "Warmed:Stopped")
 	})
 	pending := g.pending(r)
+	if len(r.checkpoints) == 1 && r.checkpoints[0] < 100 && r.replaced > 0 && g.percentDone(r) >= r.checkpoints[0] {
+		// A refresh ends at its last checkpoint, wherever that is.
+		pending = nil
+	}
 	ready := slices.DeleteFunc(slices.Clone(pending), func(i *instance) bool {
 		return (i.Protected && r.protected == "Wait") || (i.Lifecycle == "Standby" && r.standby == "Wait")
 	})
@@ -154,7 +158,7 @@ func (c *Cloud) replaceBatch(g *group, r *refresh, ready []*instance) {
 		batch = g.surge
 	}
 	for _, i := range ready[:min(batch, len(ready))] {
-		c.retire(i)
+		c.takeOut(i, "an instance refresh")
 		r.replaced++
 	}
 	g.surge, r.pausedUntil = 0, time.Now().Add(r.warmup)

@@ -40,21 +40,29 @@ func (c *Cloud) startRefresh(r *request, g *group) ([]byte, *apiError) {
 	case (started.skipMatching || desired != nil) && (first.template == nil || strings.HasPrefix(first.image(), "resolve:ssm:")):
 		return nil, invalid("Skip matching and a desired configuration need a launch template that has no SSM alias")
 	}
-	if t := first.template; t != nil {
-		conditions := map[string]string{"ec2:LaunchTemplate": ARN("ec2", "launch-template/"+t.id)}
-		denied := r.authorize("ec2:RunInstances", resource{ARN("ec2", "instance/*"), conditions})
-		if denied == nil && t.role != "" {
-			denied = r.authorize("iam:PassRole", resource{t.role, map[string]string{"iam:PassedToService": "ec2.amazonaws.com"}})
-		}
-		if denied != nil {
-			message := "You are not authorized to use launch template: " + t.id
-			return nil, &apiError{status: http.StatusForbidden, code: "AccessDenied", message: message}
-		}
+	if denied := r.authorizeLaunch(first.template); denied != nil {
+		return nil, denied
 	}
 	g.refreshes = slices.Insert(g.refreshes, 0, started)
 	c.announce(g, started, "Started")
 	c.after(refreshTick, func() { c.advance(g, started) })
 	return join(leaf("InstanceRefreshId", started.id)), nil
+}
+
+// authorizeLaunch is the dry run that Auto Scaling makes as its caller.
+func (r *request) authorizeLaunch(t *launchTemplate) *apiError {
+	if t == nil {
+		return nil
+	}
+	conditions := map[string]string{"ec2:LaunchTemplate": ARN("ec2", "launch-template/"+t.id)}
+	denied := r.authorize("ec2:RunInstances", resource{ARN("ec2", "instance/*"), conditions})
+	if denied == nil && t.role != "" {
+		denied = r.authorize("iam:PassRole", resource{t.role, map[string]string{"iam:PassedToService": "ec2.amazonaws.com"}})
+	}
+	if denied != nil {
+		return &apiError{status: http.StatusForbidden, code: "AccessDenied", message: "You are not authorized to use launch template: " + t.id}
+	}
+	return nil
 }
 
 func (c *Cloud) cancelRefresh(r *request, g *group) ([]byte, *apiError) {
@@ -95,7 +103,11 @@ func (g *group) named(r *request) []*instance {
 }
 
 func (c *Cloud) protect(r *request, g *group) ([]byte, *apiError) {
-	for _, i := range g.named(r) {
+	named := g.named(r)
+	if asked := len(r.members("InstanceIds.member")); asked > 50 || len(named) < asked || slices.ContainsFunc(named, (*instance).isLeaving) {
+		return nil, invalid("Up to 50 instances may be named, and each must be in the group and InService or in Standby")
+	}
+	for _, i := range named {
 		i.Protected = r.form.Get("ProtectedFromScaleIn") == "true"
 	}
 	return nil, nil

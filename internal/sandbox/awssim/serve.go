@@ -54,12 +54,13 @@ type service struct {
 	operations map[string]operation
 }
 
-// services are keyed by signing name, which for these is also the IAM prefix.
+// services are keyed by IAM prefix, which for all but CloudWatch is also the signing name.
 func services() map[string]service {
 	return map[string]service{
 		"autoscaling":          {query, autoScalingOperations()},
 		"ec2":                  {ec2Query, ec2Operations()},
 		"elasticloadbalancing": {query, elbOperations()},
+		"cloudwatch":           {awsJSON, cloudWatchOperations()},
 		"sns":                  {query, snsOperations()},
 		"sqs":                  {awsJSON, sqsOperations()},
 		"dynamodb":             {awsJSON, dynamoOperations()},
@@ -82,6 +83,9 @@ func (c *Cloud) read(in *http.Request) (r *request, accessKey string) {
 	}
 	in.Body = io.NopCloser(bytes.NewReader(body))
 	r = &request{ctx: in.Context(), service: scope[2], header: in.Header, path: in.URL.Path, body: body}
+	if r.service == "monitoring" {
+		r.service = "cloudwatch"
+	}
 	c.apis[r.service].protocol.read(r, in.Method)
 	return r, scope[1]
 }

@@ -125,10 +125,16 @@ func (f *Fleet) runPod(ctx context.Context, t task, m *machine, node *corev1.Nod
 	case exitAfter > 0 && age >= exitAfter:
 		f.exit(m, pod.UID)
 		phase, ready, state = corev1.PodSucceeded, false, corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{Reason: "Completed"}}
-	case pod.Annotations["sandbox/crash-loop"] == "true":
+	case pod.Annotations["sandbox/crash-loop"] == "true" || f.crashesPods(m):
 		ready, state = false, corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}}
 	}
 	return f.postPodStatus(ctx, pod, phase, ready, state)
+}
+
+func (f *Fleet) crashesPods(m *machine) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return m.CrashesPods
 }
 
 func (f *Fleet) startContainer(m *machine, pod *corev1.Pod, volumes []corev1.UniqueVolumeName) *container {

@@ -1,0 +1,67 @@
+package awssim
+
+import (
+	"fmt"
+	"slices"
+	"time"
+)
+
+// activity is one entry in a group's history of launches and terminations.
+type activity struct {
+	id, description, cause string
+	started                time.Time
+}
+
+// takeOut retires the instance, and writes down in response to what.
+func (c *Cloud) takeOut(i *instance, why string) {
+	now := time.Now()
+	i.group.activities = slices.Insert(i.group.activities, 0, activity{
+		id: uuid(), description: "Terminating EC2 instance: " + i.ID, started: now,
+		cause: fmt.Sprintf("At %s an instance was taken out of service in response to %s.", now.UTC().Format(time.RFC3339), why),
+	})
+	c.retire(i)
+}
+
+func shrinking(from int) string {
+	return fmt.Sprintf(", shrinking the capacity from %d to %d", from, from-1)
+}
+
+func (c *Cloud) describeActivities(r *request, g *group) ([]byte, *apiError) {
+	var described []element
+	for _, a := range g.activities {
+		described = append(described, wrap("member", leaf("ActivityId", a.id), leaf("AutoScalingGroupName", g.Name),
+			leaf("Description", a.description), leaf("Cause", a.cause), leaf("StartTime", timestamp(a.started)), leaf("StatusCode", "InProgress")))
+	}
+	shown, next := page(described, r.form.Get("NextToken"), r.number("MaxRecords", 100))
+	return join(wrap("Activities", shown...), leaf("NextToken", next)), nil
+}
+
+// launchInstances adds one instance, and raises the desired capacity for it. A token that it has seen gets the same answer.
+func (c *Cloud) launchInstances(r *request, g *group) ([]byte, *apiError) {
+	token, zones, first := r.form.Get("ClientToken"), r.members("AvailabilityZones.member"), g.launchesFrom().origins()[0]
+	known := g.launched[token]
+	switch {
+	case known != nil:
+	case r.number("RequestedCapacity", 0) != 1:
+		return nil, invalid("The sandbox launches one instance at a time")
+	case g.WarmPool || first.template == nil:
+		return nil, refuse("UnsupportedOperation", "Groups with a warm pool or a launch configuration are not supported")
+	case g.Size >= g.maximum:
+		return nil, invalid("The requested capacity would exceed the group's maximum size")
+	case zones == nil && g.otherZones != nil, zones != nil && zones[0] != g.zone && !slices.Contains(g.otherZones, zones[0]):
+		return nil, invalid("One of the group's Availability Zones must be specified")
+	default:
+		if denied := r.authorize("ec2:CreateFleet", resource{arn: ARN("ec2", "fleet/*")}); denied != nil {
+			return nil, denied
+		}
+		if denied := r.authorizeLaunch(first.template); denied != nil {
+			return nil, denied
+		}
+		usual := g.zone
+		g.Size, g.zone = g.Size+1, append(zones, usual)[0]
+		known = c.launch(g)
+		g.launched[token], g.zone = known, usual
+	}
+	return join(leaf("AutoScalingGroupName", g.Name), leaf("ClientToken", token), wrap("Errors"), wrap("Instances", wrap("member",
+		leaf("AvailabilityZone", known.Zone), leaf("InstanceType", known.Type), wrap("InstanceIds", leaf("member", known.ID))))), nil
+}
