@@ -100,7 +100,10 @@ func defaultSettings() Settings {
 		Attach: Attach{Timeout: 5 * time.Minute, MaxAbandons: 3},
 		Health: Health{Failures: 3, Grace: 5 * time.Minute, MaxHeals: 3},
 		Launch: Launch{Gate: true, ReadyTimeout: 10 * time.Minute},
-		Roll:   Roll{Surge: 10, CanaryTime: 10 * time.Minute, CancelOnTrouble: true, UnreachableTimeout: 5 * time.Minute},
+		Roll: Roll{
+			Surge: 10, CanaryTime: 10 * time.Minute, Promote: Automatic, Tolerance: time.Minute,
+			CancelOnTrouble: true, UnreachableTimeout: 5 * time.Minute,
+		},
 	}
 }
 
@@ -146,6 +149,14 @@ func (c Config) TargetGroups() (names []string) {
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
+}
+
+// RollAlarms are those that any group names.
+func (c Config) RollAlarms() (names []string) {
+	for _, group := range c.Profiles() {
+		names = append(names, group.Roll.Alarms...)
+	}
+	return slices.Compact(slices.Sorted(slices.Values(names)))
 }
 
 // GroupNames lists the groups in the order of the file.

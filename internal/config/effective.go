@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"go.yaml.in/yaml/v3"
@@ -86,9 +87,20 @@ func (c Config) Effective() *yaml.Node {
 	}
 	var groups []*yaml.Node
 	for _, g := range c.Groups {
-		groups = append(groups, g.spell())
+		if !g.Discovered {
+			groups = append(groups, g.spell())
+		}
 	}
 	return &top.list("groups", groups).Node
+}
+
+// EffectiveText is Effective as a file.
+func (c Config) EffectiveText() (string, error) {
+	var text strings.Builder
+	encoder := yaml.NewEncoder(&text)
+	encoder.SetIndent(2)
+	err := encoder.Encode(c.Effective())
+	return text.String(), err
 }
 
 func percent(n int) string { return fmt.Sprintf("%d%%", n) }
@@ -140,6 +152,7 @@ func (s Settings) spell(into, drain, roll *entries) {
 	into.section("roll", roll.flag("auto", r.Auto).section("window", window).
 		text("surge", percent(r.Surge)).text("canary", percent(r.Canary)).
 		span("canaryTime", r.CanaryTime).span("bakeTime", r.BakeTime).
+		text("promote", string(r.Promote)).span("tolerance", r.Tolerance).texts("alarms", r.Alarms).
 		flag("replaceProtected", r.ReplaceProtected).flag("replaceStandby", r.ReplaceStandby).
 		flag("cancelOnTrouble", r.CancelOnTrouble).span("unreachableTimeout", r.UnreachableTimeout).
 		flag("acceptDataLoss", r.AcceptDataLoss).texts("ignoreBudgets", r.IgnoreBudgets).

@@ -164,5 +164,5 @@ func (g *Group) check() error {
 	case g.Attachments.SlotTag != "" && g.Attachments.IsEmpty():
 		return errors.New("slotTag has nothing to tell apart; add volumes or interface")
 	}
-	return nil
+	return g.Roll.check()
 }

@@ -2,6 +2,8 @@ package config
 
 import (
 	"errors"
+	"slices"
+	"strings"
 	"time"
 	_ "time/tzdata" // Lambda's runtime need not have a time zone database.
 
@@ -13,10 +15,14 @@ type Roll struct {
 	Auto   bool
 	Window Window
 	// Surge and Canary are percentages of the group. A Canary of zero is none.
-	Surge              int
-	Canary             int
-	CanaryTime         time.Duration
-	BakeTime           time.Duration
+	Surge      int
+	Canary     int
+	CanaryTime time.Duration
+	BakeTime   time.Duration
+	Promote    Promotion
+	// Tolerance is how long a new node or its pods may be unwell before that fails the roll.
+	Tolerance          time.Duration
+	Alarms             []string
 	ReplaceProtected   bool
 	ReplaceStandby     bool
 	CancelOnTrouble    bool
@@ -25,6 +31,22 @@ type Roll struct {
 	IgnoreBudgets      []string
 	NodeRoles          []string
 	ImageParameters    []string
+}
+
+// Promotion is how a roll gets past its canary.
+type Promotion string
+
+// Automatic waits for CanaryTime, and Manual for drainctl roll promote.
+const (
+	Automatic Promotion = "auto"
+	Manual    Promotion = "manual"
+)
+
+func (r *Roll) check() error {
+	if r.Promote == Manual && r.Canary == 0 {
+		return errors.New("roll.promote: manual waits after the canary, and there is none; add roll.canary, such as 10%, or set promote: auto")
+	}
+	return nil
 }
 
 func (r *Roll) reader(maxGroups reader) reader {
@@ -37,6 +59,9 @@ func (r *Roll) reader(maxGroups reader) reader {
 		"canary":             percentage(&r.Canary, 0, 99),
 		"canaryTime":         duration(&r.CanaryTime, 0, longest),
 		"bakeTime":           duration(&r.BakeTime, 0, longest),
+		"promote":            choice(&r.Promote, Automatic, Manual),
+		"tolerance":          duration(&r.Tolerance, time.Second, 30*time.Minute),
+		"alarms":             r.readAlarms,
 		"replaceProtected":   boolean(&r.ReplaceProtected),
 		"replaceStandby":     boolean(&r.ReplaceStandby),
 		"cancelOnTrouble":    boolean(&r.CancelOnTrouble),
@@ -48,6 +73,15 @@ func (r *Roll) reader(maxGroups reader) reader {
 		"imageParameters": texts(&r.ImageParameters, 0, 20, `[\w./-]+`, "an SSM parameter's name, such as /images/node"),
 	}
 	return func(v value) error { return k.read(v) }
+}
+
+func (r *Roll) readAlarms(v value) error {
+	const want = "a CloudWatch alarm's name, not its ARN"
+	err := texts(&r.Alarms, 0, 20, `[^\pC]{1,255}`, want)(v)
+	if slices.ContainsFunc(r.Alarms, func(name string) bool { return strings.HasPrefix(name, "arn:") }) {
+		return v.refuse("write " + want)
+	}
+	return err
 }
 
 // Window is when rolls may start by themselves. The zero Window is always open.

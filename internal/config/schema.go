@@ -50,6 +50,9 @@ func parse(file string, source []byte, loadCA readCA) (Config, error) {
 	err = errors.Join(err, checkScripts(root, c.Groups))
 	if c.Discover {
 		c.Shared = shared
+		if conflict := shared.Roll.check(); conflict != nil {
+			err = errors.Join(err, root.refuse(conflict.Error()))
+		}
 	} else if groups == nil || len(groups.node.Content) == 0 {
 		err = errors.Join(err, root.refuse(`the key "groups" is missing or empty; list a group, or set discover: true`))
 	}
