@@ -27,6 +27,17 @@ type Member struct {
 // IsWaiting reports whether some hook, ours or not, holds the instance.
 func (m Member) IsWaiting() bool { return strings.HasSuffix(m.State, ":Wait") }
 
+// IsLaunching reports whether the instance is on its way into service.
+func (m Member) IsLaunching() bool { return strings.HasPrefix(m.State, "Pending") }
+
+// Counts reports whether the instance is part of its group's desired capacity.
+func (m Member) Counts() bool { return m.State == "InService" || m.IsLaunching() }
+
+// IsLeaving reports whether the instance is on its way to being terminated.
+func (m Member) IsLeaving() bool {
+	return strings.HasPrefix(m.State, "Terminating") && m.State != "Terminating:Retained"
+}
+
 // Source is what a group launches from. One field is set.
 type Source struct {
 	Template      *types.LaunchTemplateSpecification
@@ -41,6 +52,9 @@ type Group struct {
 	// Desired counts instances. Weighted is true if Auto Scaling counts in other units, and Desired is then its members.
 	Desired  int
 	Weighted bool
+	// Minimum and Maximum are in Auto Scaling's own units.
+	Minimum, Maximum int
+	HasWarmPool      bool
 	// Retains is true if ABANDON on a termination hook keeps the instance running.
 	Retains   bool
 	Source    Source
@@ -53,6 +67,14 @@ type Group struct {
 	CapacityRebalance      bool
 	// Members includes the warm pool.
 	Members []Member
+}
+
+// Member returns the zero Member if the instance is not in the group.
+func (g Group) Member(instanceID string) Member {
+	if i := slices.IndexFunc(g.Members, func(m Member) bool { return m.InstanceID == instanceID }); i >= 0 {
+		return g.Members[i]
+	}
+	return Member{}
 }
 
 // Member returns the instance's place in its group, or the zero Member if it is in none.
@@ -130,7 +152,7 @@ func (c *Client) Groups(ctx context.Context, names ...string) ([]Group, error) {
 			}
 			for _, described := range page.AutoScalingGroups {
 				group := newGroup(described)
-				if described.WarmPoolConfiguration != nil {
+				if group.HasWarmPool {
 					if err := c.addWarmPool(ctx, &group); err != nil {
 						return nil, err
 					}
@@ -159,6 +181,8 @@ func newGroup(described types.AutoScalingGroup) Group {
 		Name:    aws.ToString(described.AutoScalingGroupName),
 		Tags:    map[string]string{},
 		Desired: int(aws.ToInt32(described.DesiredCapacity)),
+		Minimum: int(aws.ToInt32(described.MinSize)), Maximum: int(aws.ToInt32(described.MaxSize)),
+		HasWarmPool: described.WarmPoolConfiguration != nil,
 	}
 	group.Source = Source{
 		Template:      described.LaunchTemplate,
@@ -183,7 +207,7 @@ func newGroup(described types.AutoScalingGroup) Group {
 	if group.Weighted = isWeighted(described); group.Weighted {
 		group.Desired = 0
 		for _, m := range group.Members {
-			if m.State == "InService" || strings.HasPrefix(m.State, "Pending") {
+			if m.Counts() {
 				group.Desired++
 			}
 		}

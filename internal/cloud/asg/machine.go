@@ -25,6 +25,8 @@ type Machine struct {
 	PrivateIP  string
 	Zone       string
 	Image      string
+	// Reclaimed is true if Spot has taken it.
+	Reclaimed bool
 	// FreeDeviceIndex is where another network interface can go.
 	FreeDeviceIndex int32
 }
@@ -93,7 +95,8 @@ func newMachine(found types.Instance) Machine {
 	machine := Machine{
 		State: found.State.Name, LaunchedAt: aws.ToTime(found.LaunchTime), Zone: aws.ToString(found.Placement.AvailabilityZone),
 		PrivateDNS: aws.ToString(found.PrivateDnsName), PrivateIP: aws.ToString(found.PrivateIpAddress), FreeDeviceIndex: 1,
-		Image: aws.ToString(found.ImageId),
+		Image:     aws.ToString(found.ImageId),
+		Reclaimed: found.StateReason != nil && strings.HasPrefix(aws.ToString(found.StateReason.Code), "Server.SpotInstance"),
 	}
 	for _, n := range found.NetworkInterfaces {
 		if n.Attachment != nil {

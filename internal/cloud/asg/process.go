@@ -19,6 +19,9 @@ func (g Group) WhyUnhealthyStays() string {
 	return g.suspension("Launch", "Terminate", "ReplaceUnhealthy")
 }
 
+// WhyNothingLaunches is "" unless a suspended process keeps the group from launching an instance.
+func (g Group) WhyNothingLaunches() string { return g.suspension("Launch") }
+
 func (g Group) suspension(needed ...string) string {
 	suspended := slices.DeleteFunc(needed, func(process string) bool { return !slices.Contains(g.Suspended, process) })
 	if len(suspended) == 0 {

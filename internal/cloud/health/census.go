@@ -3,10 +3,12 @@ package health
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
 
+	"github.com/asg-drainer/asg-drainer/internal/clip"
 	"github.com/asg-drainer/asg-drainer/internal/cloud/asg"
 	"github.com/asg-drainer/asg-drainer/internal/cloud/volume"
 	"github.com/asg-drainer/asg-drainer/internal/config"
@@ -125,5 +127,48 @@ func (c Census) IsDead(instanceID string) bool {
 // CanSpare reports whether a majority is well without the instance, or all the others are where
 // the quorum is too small for that.
 func (c Census) CanSpare(instanceID string) bool {
-	return c.WellBesides(instanceID) >= min(c.Seats/2+1, c.Seats-1)
+	return c.WellBesides(instanceID) >= c.needed()
+}
+
+// WhyNotChosen is "" if the instance may be put on its way out. That cannot be undone, so unlike CanSpare it
+// does not count on a member that is already leaving.
+func (c Census) WhyNotChosen(quorum, instanceID string) string {
+	others, unwell := 0, []string{}
+	for _, m := range c.Members {
+		switch {
+		case m.InstanceID == instanceID && m.Machine.IsDying():
+			return ""
+		case m.InstanceID == instanceID:
+		case m.Err != nil:
+			unwell = append(unwell, fmt.Sprintf("%s fails its probe: %v", m.InstanceID, m.Err))
+		case strings.HasPrefix(m.State, "Terminating"):
+			unwell = append(unwell, m.InstanceID+" is terminating")
+		default:
+			others++
+		}
+	}
+	if quorum == "" || others >= c.needed() {
+		return ""
+	}
+	if len(c.Members) < c.Seats {
+		unwell = append(unwell, fmt.Sprintf("%d missing", c.Seats-len(c.Members)))
+	}
+	const format = "quorum %s cannot spare %s: without it only %d of %d members would be well (%s)"
+	return fmt.Sprintf(format, quorum, instanceID, others, c.Seats, clip.Names(unwell, 0))
+}
+
+func (c Census) needed() int { return min(c.Seats/2+1, c.Seats-1) }
+
+// WhyNotChosen takes a census, if the group has a quorum, and gives its first objection to one of the instances.
+func (c Checker) WhyNotChosen(ctx context.Context, groups []config.Group, of config.Group, instanceIDs ...string) (string, error) {
+	if of.Quorum == "" || len(instanceIDs) == 0 {
+		return "", nil
+	}
+	census, err := c.Census(ctx, Peers(groups, of))
+	for _, id := range instanceIDs {
+		if why := census.WhyNotChosen(of.Quorum, id); why != "" && err == nil {
+			return why, nil
+		}
+	}
+	return "", err
 }

@@ -1,0 +1,100 @@
+package asg
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
+	"github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
+	"github.com/aws/smithy-go"
+)
+
+// ErrNotLaunched is Auto Scaling's answer that EC2 gave it no instance.
+var ErrNotLaunched = errors.New("no instance could be launched")
+
+// WhyNoExtra is "" if Launch can add an instance to the group.
+func (g Group) WhyNoExtra() string {
+	var mix types.InstancesDistribution
+	if g.Source.Mixed != nil && g.Source.Mixed.InstancesDistribution != nil {
+		mix = *g.Source.Mixed.InstancesDistribution
+	}
+	onDemand := mix.OnDemandPercentageAboveBaseCapacity
+	switch {
+	case g.Source.Configuration != "":
+		return "the group uses a launch configuration"
+	case g.HasWarmPool:
+		return "the group has a warm pool"
+	case g.Weighted:
+		return "the group is sized in weights"
+	case onDemand != nil && *onDemand < 100 && (*onDemand > 0 || aws.ToInt32(mix.OnDemandBaseCapacity) > 0):
+		return "the group mixes On-Demand and Spot"
+	case g.Desired >= g.Maximum:
+		return "the group is at its maximum size"
+	}
+	return ""
+}
+
+// Surplus counts the instances that are in service or on their way there, beyond the desired capacity.
+func (g Group) Surplus() int {
+	counted := 0
+	for _, m := range g.Members {
+		if m.Counts() {
+			counted++
+		}
+	}
+	return max(0, counted-g.Desired)
+}
+
+// Launch adds one instance in that zone, and raises the desired capacity for it. The token makes it safe to repeat.
+func (c *Client) Launch(ctx context.Context, group, zone, token string) (instanceID string, err error) {
+	out, err := c.scaling.LaunchInstances(ctx, &autoscaling.LaunchInstancesInput{
+		AutoScalingGroupName: &group, AvailabilityZones: []string{zone}, ClientToken: &token, RequestedCapacity: aws.Int32(1),
+	})
+	if err != nil {
+		return "", fmt.Errorf("launching an instance in %s: %w", group, err)
+	}
+	for _, launched := range out.Instances {
+		if len(launched.InstanceIds) > 0 {
+			return launched.InstanceIds[0], nil
+		}
+	}
+	err = fmt.Errorf("%w in %s", ErrNotLaunched, zone)
+	for _, failure := range out.Errors {
+		err = fmt.Errorf("%w; %s: %s", err, aws.ToString(failure.ErrorCode), aws.ToString(failure.ErrorMessage))
+	}
+	return "", err
+}
+
+// Terminate tries once: the call has no idempotency token, so a retry could shrink the group twice.
+func (c *Client) Terminate(ctx context.Context, instanceID string, shrink bool) error {
+	_, err := c.scaling.TerminateInstanceInAutoScalingGroup(ctx,
+		&autoscaling.TerminateInstanceInAutoScalingGroupInput{InstanceId: &instanceID, ShouldDecrementDesiredCapacity: &shrink},
+		func(o *autoscaling.Options) { o.Retryer = aws.NopRetryer{} })
+	if err != nil {
+		return fmt.Errorf("terminating %s: %w", instanceID, err)
+	}
+	return nil
+}
+
+// RefusalOf returns the code with which a call was refused for good, and so had no effect. It is "" for any other error.
+func RefusalOf(err error) string {
+	final := []string{"AccessDenied", "ValidationError", "UnsupportedOperation", "UnauthorizedOperation"}
+	if refusal, isAPI := errors.AsType[smithy.APIError](err); isAPI && slices.Contains(final, refusal.ErrorCode()) {
+		return refusal.ErrorCode()
+	}
+	return ""
+}
+
+// Protect sets or lifts the instances' protection from scale-in.
+func (c *Client) Protect(ctx context.Context, group string, instanceIDs []string, protected bool) error {
+	for chunk := range slices.Chunk(instanceIDs, namesPerCall) {
+		input := &autoscaling.SetInstanceProtectionInput{AutoScalingGroupName: &group, InstanceIds: chunk, ProtectedFromScaleIn: &protected}
+		if _, err := c.scaling.SetInstanceProtection(ctx, input); err != nil {
+			return fmt.Errorf("changing the scale-in protection in %s: %w", group, err)
+		}
+	}
+	return nil
+}
