@@ -22,10 +22,14 @@ type Drain struct {
 	// The node's timers stand still from PausedAt, while it waits for earlier nodes or for room, until ResumedAt.
 	PausedAt  time.Time `json:"pausedAt,omitzero"`
 	ResumedAt time.Time `json:"resumedAt,omitzero"`
+	// Frozen keeps the pause from ending.
+	Frozen bool `json:"frozen,omitempty"`
 	// RoomSince is when a pod was first kept for a node that was still booting.
-	RoomSince      time.Time `json:"roomSince,omitzero"`
-	OnDeadline     string    `json:"onDeadline,omitempty"`
-	SilentSince    time.Time `json:"silentSince,omitzero"`
+	RoomSince   time.Time `json:"roomSince,omitzero"`
+	OnDeadline  string    `json:"onDeadline,omitempty"`
+	SilentSince time.Time `json:"silentSince,omitzero"`
+	// DeadAt is when a node that stays silent is let go.
+	DeadAt         time.Time `json:"deadAt,omitzero"`
 	EmptiedAt      time.Time `json:"emptiedAt,omitzero"`
 	ClusterDeleted bool      `json:"clusterDeleted,omitempty"`
 	CleanedUp      bool      `json:"cleanedUp,omitempty"`
@@ -45,7 +49,7 @@ const operatorsTime = 10 * time.Minute
 
 // IsBlocked reports whether the node has given up its turn for something that is not expected to end by itself.
 func (d Drain) IsBlocked() bool {
-	return d.Yielded && (!drain.AreExpected(d.Blockers) || len(d.Turns) == 0 ||
+	return d.Yielded && !d.Frozen && (!drain.AreExpected(d.Blockers) || len(d.Turns) == 0 ||
 		min(time.Since(d.Turns[0].From), time.Since(d.ResumedAt)) > operatorsTime)
 }
 
@@ -62,8 +66,27 @@ func (d *Drain) Pause(paused bool) {
 	switch {
 	case paused && d.PausedAt.IsZero():
 		d.PausedAt = time.Now()
-	case !paused && !d.PausedAt.IsZero():
+	case !paused && !d.PausedAt.IsZero() && !d.Frozen:
 		d.DeadlineAt, d.PausedAt, d.ResumedAt = d.Deadline(), time.Time{}, time.Now()
+	}
+}
+
+// Freeze stops the node's timers as of when the freeze began, which the node may have slept through.
+func (d *Drain) Freeze(since time.Time) {
+	if d.Frozen = true; !d.PausedAt.IsZero() {
+		return
+	}
+	d.PausedAt = since
+	if since.Before(d.ResumedAt) {
+		d.PausedAt = d.ResumedAt
+	}
+}
+
+// Thaw lets the timers of a frozen node go on.
+func (d *Drain) Thaw() {
+	if d.Frozen {
+		d.Frozen = false
+		d.Pause(false)
 	}
 }
 

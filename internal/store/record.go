@@ -86,6 +86,8 @@ type Launch struct {
 	// Unfit is what kept the Node from service when its time ran out.
 	Unfit     string    `json:"unfit,omitempty"`
 	GateUntil time.Time `json:"gateUntil,omitzero"`
+	// HeldUntil bounds the wait of a fit instance for a verdict on its roll.
+	HeldUntil time.Time `json:"heldUntil,omitzero"`
 	// FreeAt is when the attachments' last holder was seen to be off, from which the wait is bounded.
 	FreeAt time.Time `json:"freeAt,omitzero"`
 	// Asked are the items whose attachment EC2 has accepted, and Attached the whole set once it is.

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/asg-drainer/asg-drainer/internal/clip"
@@ -9,11 +10,13 @@ import (
 // RollState is where a group's latest roll stands.
 type RollState string
 
-// The first four are under way. The rest are final.
+// The first five are under way. The rest are final.
 const (
 	Queued     RollState = "queued"
 	Starting   RollState = "starting"
 	Refreshing RollState = "refreshing"
+	// Paused has no refresh. It goes on with a new one.
+	Paused RollState = "paused"
 	// Settling is a refresh that has succeeded while its last drains go on.
 	Settling  RollState = "settling"
 	Succeeded RollState = "succeeded"
@@ -29,7 +32,47 @@ const (
 func (s RollState) IsActive() bool { return s == Starting || s == Refreshing || s == Settling }
 
 // IsUnderWay reports whether the roll has yet to end.
-func (s RollState) IsUnderWay() bool { return s == Queued || s.IsActive() }
+func (s RollState) IsUnderWay() bool { return s == Queued || s == Paused || s.IsActive() }
+
+// Pause is what a paused roll waits for.
+type Pause string
+
+// These end with drainctl roll resume, by themselves, and with drainctl roll promote.
+const (
+	ForOperator  Pause = "operator"
+	ForFreeze    Pause = "freeze"
+	ForPromotion Pause = "promotion"
+)
+
+// Canary is the first part of a roll.
+type Canary struct {
+	// Size counts the old nodes that it replaces. OutAt is when they were first seen to be out of service.
+	Size  int       `json:"size"`
+	OutAt time.Time `json:"outAt,omitzero"`
+	// Until is about when its time is up. It is zero if a person promotes it.
+	Until time.Time `json:"until,omitzero"`
+	// Pods is the most that were seen Ready on its nodes at once, not counting those of DaemonSets.
+	Pods   int  `json:"pods"`
+	Passed bool `json:"passed,omitempty"`
+	// Alone is true if the latest refresh ends at the canary.
+	Alone bool `json:"alone,omitempty"`
+}
+
+// IsOut reports whether the canary is being watched.
+func (c Canary) IsOut() bool { return !c.OutAt.IsZero() && !c.Passed }
+
+// Evidence says what the canary has shown, or "" if it is not out yet.
+func (c Canary) Evidence() string {
+	switch {
+	case c.OutAt.IsZero():
+		return ""
+	case c.Pods == 0:
+		return "no pod has run on the canary, apart from any DaemonSet's"
+	case c.Pods == 1:
+		return "1 pod has run on the canary"
+	}
+	return fmt.Sprint(c.Pods, " pods have run on the canary")
+}
 
 // TemplateVersion is one numbered version of a launch template.
 type TemplateVersion struct {
@@ -50,17 +93,30 @@ type Roll struct {
 	Forced   bool   `json:"forced,omitempty"`
 	Rollback bool   `json:"rollback,omitempty"`
 	Target   string `json:"target,omitempty"`
-	// Previous is what the instances ran, if a rollback to it is possible. NoRollback is why not.
+	// To is the target's first template. From is what most of the outdated instances ran.
+	To   TemplateVersion `json:"to,omitzero"`
+	From string          `json:"from,omitempty"`
+	// Previous is what a rollback goes to. NoRollback is why there is nothing.
 	Previous   TemplateVersion `json:"previous,omitzero"`
 	NoRollback string          `json:"noRollback,omitempty"`
 	// Total counts the instances to replace, and Remaining names those still in service.
 	Total     int      `json:"total"`
 	Remaining []string `json:"remaining,omitempty"`
+	// Leaving names those that are out of service, and still run.
+	Leaving []string `json:"leaving,omitempty"`
 	// Left names the outdated instances that the refresh passed over.
 	Left []string `json:"left,omitempty"`
-	// These count what did not fit into the two lists.
+	// These count what did not fit into the lists.
 	RemainingOmitted int `json:"remainingOmitted,omitempty"`
 	LeftOmitted      int `json:"leftOmitted,omitempty"`
+	LeavingOmitted   int `json:"leavingOmitted,omitempty"`
+
+	PausedFor Pause  `json:"pausedFor,omitempty"`
+	Canary    Canary `json:"canary,omitzero"`
+	// Doubt is what would keep the next new node at the gate.
+	Doubt string `json:"doubt,omitempty"`
+	// Continues is true if its next refresh follows a pause, and must spare what the last one brought.
+	Continues bool `json:"continues,omitempty"`
 
 	// Batch is shared by the rolls that were asked for, or were under way, together.
 	Batch time.Time `json:"batch,omitzero"`
@@ -81,6 +137,11 @@ type Roll struct {
 	// The rest outlives the roll. Barred is the target that is not rolled to automatically again.
 	Barred    string    `json:"barred,omitempty"`
 	ResumedAt time.Time `json:"resumedAt,omitzero"`
+	// Good is the last version that is known to work. Unproven are those whose rolls have not succeeded, newest last.
+	Good     TemplateVersion   `json:"good,omitzero"`
+	Unproven []TemplateVersion `json:"unproven,omitempty"`
+	// Protects is true while instances may have our protection from scale-in.
+	Protects bool `json:"protects,omitempty"`
 	// CancelledAt is when the refresh CancelledID stopped launching. Auto Scaling gives it no end
 	// until its last instance has gone, which may be days later.
 	CancelledID string    `json:"cancelledId,omitempty"`
@@ -94,6 +155,15 @@ type Roll struct {
 // Replaced counts the instances that are no longer in service.
 func (r Roll) Replaced() int { return r.Total - len(r.Remaining) - r.RemainingOmitted }
 
+// Gone counts those of them that no longer run.
+func (r Roll) Gone() int { return max(0, r.Replaced()-len(r.Leaving)-r.LeavingOmitted) }
+
+// HasBegun reports whether the roll has got past the queue.
+func (r Roll) HasBegun() bool { return !r.Since.IsZero() }
+
+// IsRolling reports whether the roll is between its start and its end. It is judged for that long, and keeps others waiting.
+func (r Roll) IsRolling() bool { return r.State.IsActive() || (r.State == Paused && r.HasBegun()) }
+
 // SetRemaining replaces the instances to replace, and with them their count.
 func (r *Roll) SetRemaining(all []string) { r.Remaining, r.RemainingOmitted = all, 0 }
 
@@ -104,9 +174,12 @@ func (r Roll) bounded() Roll {
 	// This takes 6,000 instances, which is more than a cluster can have.
 	boundSet(&r.Remaining, &r.RemainingOmitted, 132*kb)
 	boundSet(&r.Left, &r.LeftOmitted, 24*kb)
+	boundSet(&r.Leaving, &r.LeavingOmitted, 12*kb)
+	r.Unproven, _ = clip.Last(r.Unproven, 2*kb)
 	for _, text := range []*string{&r.Reason, &r.Refusal, &r.NoRollback, &r.By} {
 		*text = clip.Text(*text, maxReason)
 	}
+	r.From, r.Doubt = clip.Text(r.From, 300), clip.Text(r.Doubt, kb)
 	// These are compared, so they have room for the most overrides that a group can have.
 	for _, target := range []*string{&r.Target, &r.Own, &r.Barred} {
 		*target = clip.Text(*target, 6*kb)

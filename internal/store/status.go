@@ -18,8 +18,12 @@ func (r *Record) Next() (at time.Time, then string) {
 	switch now := time.Now(); {
 	case !r.ReclaimAt.IsZero():
 		return r.ReclaimAt, "Spot reclaims it"
-	case r.Drain.DeadlineAt.After(now) && r.Drain.PausedAt.IsZero():
+	case !r.Drain.DeadAt.IsZero() && (!r.Drain.DeadlineAt.After(now) || r.Drain.DeadAt.Before(r.Drain.Deadline())):
+		return r.Drain.DeadAt, "it goes as a dead node"
+	case r.Drain.DeadlineAt.After(now) && r.Drain.PausedAt.IsZero() && r.Drain.FailedStep == "":
 		return r.Drain.DeadlineAt, r.Drain.OnDeadline
+	case r.Launch.HeldUntil.After(now) && r.Step == "judge":
+		return r.Launch.HeldUntil, "it waits no longer for a verdict"
 	case r.Launch.GateUntil.After(now):
 		return r.Launch.GateUntil, "the gate gives up"
 	default:

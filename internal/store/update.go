@@ -54,3 +54,28 @@ func read[Document any](ctx context.Context, t *Table, k key) (doc Document, err
 	}
 	return decode[Document](it)
 }
+
+// file stores a document for a year, in place of any that has its key.
+func file[Document any](ctx context.Context, t *Table, k key, doc Document) error {
+	it, err := t.get(ctx, k)
+	if err != nil {
+		return err
+	}
+	if it.body, err = json.Marshal(doc); err != nil {
+		return err
+	}
+	it.expires = time.Now().AddDate(1, 0, 0)
+	return t.put(ctx, k, &it.revision, it)
+}
+
+// readAll returns the documents of one kind.
+func readAll[Document any](ctx context.Context, t *Table, kind string) ([]Document, error) {
+	items, err := t.list(ctx, kind, false)
+	docs := make([]Document, len(items))
+	for i, it := range items {
+		if docs[i], err = decode[Document](it); err != nil {
+			return nil, err
+		}
+	}
+	return docs, err
+}

@@ -1,0 +1,48 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"time"
+)
+
+// PastRoll is one run of a roll. A roll that failed and was resumed has had two.
+type PastRoll struct {
+	Group    string    `json:"group"`
+	By       string    `json:"by"`
+	From     string    `json:"from,omitempty"`
+	To       string    `json:"to"`
+	Rollback bool      `json:"rollback,omitempty"`
+	State    RollState `json:"state"`
+	Reason   string    `json:"reason,omitempty"`
+	Total    int       `json:"total"`
+	Replaced int       `json:"replaced"`
+	QueuedAt time.Time `json:"queuedAt"`
+	// StartedAt is zero if it never left the queue.
+	StartedAt time.Time `json:"startedAt,omitzero"`
+	EndedAt   time.Time `json:"endedAt,omitzero"`
+}
+
+// Past returns the roll as the history has it.
+func (r Roll) Past(group string) PastRoll {
+	r = r.bounded()
+	return PastRoll{
+		Group: group, By: r.By, From: r.From, To: r.Target, Rollback: r.Rollback, State: r.State, Reason: r.Reason,
+		Total: r.Total, Replaced: r.Replaced(), QueuedAt: r.QueuedAt, StartedAt: r.Since, EndedAt: r.EndedAt,
+	}
+}
+
+// ID tells the run from every other.
+func (p PastRoll) ID() string {
+	return fmt.Sprintf("%s/%d/%d", p.Group, p.QueuedAt.UnixMilli(), p.StartedAt.UnixMilli())
+}
+
+// FileRoll adds the run to the history. It is safe to repeat.
+func (t *Table) FileRoll(ctx context.Context, past PastRoll) error {
+	return file(ctx, t, key{"past-roll", past.ID()}, past)
+}
+
+// PastRolls lists the runs that have ended in the last year.
+func (t *Table) PastRolls(ctx context.Context) ([]PastRoll, error) {
+	return readAll[PastRoll](ctx, t, "past-roll")
+}

@@ -1,0 +1,62 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/asg-drainer/asg-drainer/internal/clip"
+)
+
+// Verdict is the latest judgement of a group's roll, which its waiting launches share.
+type Verdict struct {
+	// QueuedAt and Since are those of the roll that it is about.
+	QueuedAt time.Time `json:"queuedAt,omitzero"`
+	Since    time.Time `json:"since,omitzero"`
+	// At is when the reading began. The next to come by after DueAt reads again.
+	At    time.Time `json:"at,omitzero"`
+	DueAt time.Time `json:"dueAt,omitzero"`
+	// Doubt is something that is wrong, and may yet be a blip. Failure is no blip.
+	Doubt   string `json:"doubt,omitempty"`
+	Failure string `json:"failure,omitempty"`
+	// InService counts the new nodes that are, and Pods those that are Ready on them, apart from DaemonSets'.
+	InService int `json:"inService,omitempty"`
+	Pods      int `json:"pods,omitempty"`
+	// CanaryPods is the highest that Pods was before the roll went past its canary.
+	CanaryPods int `json:"canaryPods,omitempty"`
+
+	// Broken counts each controller's pods that were failing before the roll. BaselineAt is when they were counted.
+	Broken     map[Key]int `json:"broken,omitempty"`
+	BaselineAt time.Time   `json:"baselineAt,omitzero"`
+	// Excused are the new instances whose going is no failure.
+	Excused []string `json:"excused,omitempty"`
+	// Missing is since when each instance has lacked a Node, or a reason for going.
+	Missing map[string]time.Time `json:"missing,omitempty"`
+	// BlindSince is when the readings began to fail.
+	BlindSince time.Time `json:"blindSince,omitzero"`
+	// Omitted counts what did not fit.
+	Omitted int `json:"omitted,omitempty"`
+}
+
+// IsAbout reports whether the verdict is on that run of a roll.
+func (v Verdict) IsAbout(roll Roll) bool {
+	return v.QueuedAt.Equal(roll.QueuedAt) && v.Since.Equal(roll.Since)
+}
+
+func verdictKey(group string) key { return key{"verdict", group} }
+
+// Verdict returns the group's latest, which may be about an earlier roll.
+func (t *Table) Verdict(ctx context.Context, group string) (Verdict, error) {
+	return read[Verdict](ctx, t, verdictKey(group))
+}
+
+// UpdateVerdict changes the verdict atomically, and returns it as it then is.
+func (t *Table) UpdateVerdict(ctx context.Context, group string, change func(*Verdict)) (Verdict, error) {
+	return update(ctx, t, verdictKey(group), func(v *Verdict) error {
+		change(v)
+		v.Doubt, v.Failure = clip.Text(clip.Line(v.Doubt), kb), clip.Text(clip.Line(v.Failure), kb)
+		boundMap(&v.Broken, &v.Omitted)
+		boundMap(&v.Missing, &v.Omitted)
+		boundSet(&v.Excused, &v.Omitted, 48*kb)
+		return nil
+	})
+}
