@@ -35,6 +35,7 @@ func Drainer(env Environment) lambda.Handler {
 	}
 	notices := interruption.Notices{
 		Region: env.AWS.Region, Hook: cfg.TerminateHook(), Groups: cfg.Groups, Lifecycle: r.Lifecycle, Alerts: r.Alerts,
+		Health: flow.Health, Table: r.Table,
 	}
 	r.Plan, r.Peek, r.Notice = flow.Plan, flow.Peek, notices.Handle
 	r.Chores = []runner.Chore{{Name: "queues", Do: flow.PruneQueues}}

@@ -126,6 +126,9 @@ func (h Healer) heal(ctx context.Context, g group, cutOff bool) error {
 		if registry, err := h.Table.Registry(ctx); err != nil || !hooked || registry.Closed {
 			return errors.Join(err, hookErr)
 		}
+		if freeze, err := h.Table.Freeze(ctx); err != nil || freeze.IsOn() {
+			return err
+		}
 	}
 	var candidate health.Member
 	var withheld, cleared string
@@ -148,7 +151,7 @@ func (h Healer) heal(ctx context.Context, g group, cutOff bool) error {
 			withheld = "several members fail together, so it may be the prober that is cut off"
 		case g.census.Unreplaceable[name] != "":
 			withheld = g.census.Unreplaceable[name]
-		case g.settings.Quorum != "" && !g.census.CanSpare(candidate.InstanceID):
+		case g.census.WhyNotChosen(g.settings.Quorum, candidate.InstanceID) != "":
 			withheld = "the quorum cannot spare it"
 		case len(history.Healed) >= settings.MaxHeals && !again:
 			withheld = fmt.Sprintf("the group has been healed %d times in 24 hours, which is health.maxHeals", len(history.Healed))

@@ -6,11 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"time"
 
 	"github.com/asg-drainer/asg-drainer/internal/alert"
 	"github.com/asg-drainer/asg-drainer/internal/cloud/asg"
+	"github.com/asg-drainer/asg-drainer/internal/cloud/health"
 	"github.com/asg-drainer/asg-drainer/internal/config"
 	"github.com/asg-drainer/asg-drainer/internal/event"
+	"github.com/asg-drainer/asg-drainer/internal/store"
 )
 
 // Notices acts on rebalance recommendations and scheduled maintenance.
@@ -20,6 +23,8 @@ type Notices struct {
 	Hook      string
 	Groups    []config.Group
 	Lifecycle *asg.Client
+	Health    health.Checker
+	Table     *store.Table
 	Alerts    alert.Sender
 }
 
@@ -35,20 +40,50 @@ func (n Notices) Handle(ctx context.Context, log *slog.Logger, notice event.Noti
 	for _, member := range members {
 		log, wanted := log.With("instance", member.InstanceID, "group", member.Group), config.Find(n.Groups, member.Group).Replace
 		asked := (notice.Maintenance && wanted.OnMaintenance) || (!notice.Maintenance && wanted.OnRebalance)
-		switch {
-		case !asked || member.State != "InService":
+		if asked && member.State == "InService" {
+			errs = append(errs, n.replace(ctx, log, member, notice.Cause))
+		} else {
 			log.Info("ignored", "reason", "the instance is not in service in a group that is replaced on "+notice.Cause)
-		case member.Protected:
-			n.Alerts.Send(ctx, log, alert.Alert{Kind: "not-replaced", About: member.InstanceID, Text: fmt.Sprintf(
-				"%s (%s) has %s, but is protected from scale-in and was not replaced.", member.InstanceID, member.Group, notice.Cause)})
-		default:
-			hooked, err := n.Lifecycle.HasHook(ctx, member.Group, n.Hook)
-			if hooked {
-				log.Info("replacing the instance", "reason", notice.Cause)
-				err = n.Lifecycle.Replace(ctx, member.InstanceID)
-			}
-			errs = append(errs, err)
 		}
 	}
 	return errors.Join(errs...)
+}
+
+func (n Notices) replace(ctx context.Context, log *slog.Logger, member asg.Member, cause string) error {
+	obstacle, err := n.obstacle(ctx, member)
+	if err != nil {
+		return err
+	}
+	if obstacle != "" {
+		const format = "%s (%s) has %s, and was not replaced: %s.\nNext: once it may go, drainctl replace %[1]s"
+		text := fmt.Sprintf(format, member.InstanceID, member.Group, cause, obstacle)
+		n.Alerts.Send(ctx, log, alert.Alert{Kind: "not-replaced", About: member.InstanceID, Cause: obstacle, Text: text})
+		return nil
+	}
+	if hooked, err := n.Lifecycle.HasHook(ctx, member.Group, n.Hook); !hooked {
+		return err
+	}
+	// On record first, so that a roll does not take this for a new node that has vanished.
+	item, err := n.Table.Replacement(ctx, member.InstanceID)
+	if err != nil || item.IsOpen() {
+		return err
+	}
+	item = store.Replacement{
+		Revision: item.Revision, InstanceID: member.InstanceID, Group: member.Group, By: cause, Stage: store.Replaced, AskedAt: time.Now(),
+	}
+	if err := n.Table.PutReplacement(ctx, &item); err != nil {
+		return err
+	}
+	log.Info("replacing the instance", "reason", cause)
+	return n.Lifecycle.Replace(ctx, member.InstanceID)
+}
+
+func (n Notices) obstacle(ctx context.Context, member asg.Member) (string, error) {
+	if member.Protected {
+		return "it is protected from scale-in", nil
+	}
+	if freeze, err := n.Table.Freeze(ctx); err != nil || freeze.IsOn() {
+		return "everything is " + freeze.String(), err
+	}
+	return n.Health.WhyNotChosen(ctx, n.Groups, config.Find(n.Groups, member.Group), member.InstanceID)
 }

@@ -48,6 +48,7 @@ func (a aftermath) report(ctx context.Context) (runner.Wait, error) {
 	if outcome == store.Forced || outcome == store.Retained || outcome == store.Expired {
 		a.job.Alert(ctx, string(outcome), fmt.Sprintf("ended as %s: %s", outcome, detail))
 	}
+	a.state.Thaw()
 	a.state.Pause(false)
 	a.reportLostData(ctx)
 	_, lockErr := a.lock.Withdraw(ctx)

@@ -22,6 +22,7 @@ const windUp = 2 * time.Minute
 type deadlines struct {
 	instance
 	node      *node
+	freezer   *freezer
 	reporter  *reporter
 	lifecycle *asg.Client
 
@@ -136,6 +137,9 @@ func (d *deadlines) announceIfNear(ctx context.Context, why string) {
 // failed sees each error before the runner does. A deadline holds even when no step gets far enough to check it.
 func (d *deadlines) failed(ctx context.Context, err error) error {
 	err = cluster.Explain(err)
+	if frozen, _ := d.freezer.holds(ctx, store.FreezeLag); frozen {
+		return err
+	}
 	d.state.Pause(false)
 	if d.record.IsHeld() && hasLasted(d.record.FailingSince, d.group.Roll.UnreachableTimeout) {
 		d.reporter.stopRoll(ctx, "failing", "its drain keeps failing: "+err.Error())

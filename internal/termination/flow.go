@@ -42,6 +42,7 @@ type Flow struct {
 type parts struct {
 	node      *node
 	reporter  *reporter
+	freezer   *freezer
 	deadlines *deadlines
 	keeper    *keeper
 	finder    finder
@@ -62,7 +63,8 @@ func (f *Flow) assemble(job *runner.Job) (p parts) {
 	settings := in.group.Drain
 	p.node = &node{instance: in, opener: f.Cluster, table: f.Table, marks: cluster.Marks{Installation: f.Installation, InOurGroups: true}}
 	p.reporter = &reporter{instance: in, rolls: f.Rolls}
-	p.deadlines = &deadlines{instance: in, node: p.node, reporter: p.reporter, lifecycle: f.Lifecycle}
+	p.freezer = &freezer{instance: in, node: p.node, table: f.Table}
+	p.deadlines = &deadlines{instance: in, node: p.node, freezer: p.freezer, reporter: p.reporter, lifecycle: f.Lifecycle}
 
 	neighbours := &neighbours{client: f.Lifecycle, own: in.group, all: f.Groups, began: record.StartedAt}
 	ownTurn := &turn.Turn{

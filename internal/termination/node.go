@@ -185,9 +185,9 @@ func (n *node) tend(ctx context.Context, view *drain.Drain) error {
 	switch {
 	case n.latest == nil:
 	case cluster.Readiness(n.latest) != corev1.ConditionUnknown:
-		n.state.SilentSince = time.Time{}
+		n.state.SilentSince, n.state.DeadAt = time.Time{}, time.Time{}
 	case !n.isSilent():
-		n.state.SilentSince = time.Now()
+		n.state.SilentSince, n.state.DeadAt = time.Now(), time.Now().Add(n.group.Drain.DeadNodeTimeout)
 	}
 	switch timeout := n.group.Drain.DeadNodeTimeout; {
 	case n.machine.latest.IsDying():

@@ -14,6 +14,7 @@ func (f *Flow) Plan(job *runner.Job) runner.Plan {
 	held := []step{
 		{"find", keepsNothing, p.finder.find},
 		{"cordon", keepsNothing, p.node.cordon},
+		{freezeStep, keepsNothing, p.freezer.await},
 		{"resume", keepsNothing, p.steps.awaitResume},
 		{"guard", keepsNothing, p.member.guardAttachments},
 		{"quorum", keepsQuorumPlace, p.member.awaitQuorum},
@@ -30,6 +31,7 @@ func (f *Flow) Plan(job *runner.Job) runner.Plan {
 	if !p.node.kind().isNode {
 		held = []step{
 			{"find", keepsNothing, p.finder.findMachine},
+			{freezeStep, keepsNothing, p.freezer.await},
 			{"guard", keepsNothing, p.member.guardAttachments},
 			{"quorum", keepsQuorumPlace, p.member.awaitQuorum},
 			{"steps", keepsNothing, p.steps.phase(whileHeld...)},

@@ -5,8 +5,10 @@ import (
 	"time"
 
 	"github.com/asg-drainer/asg-drainer/internal/cloud/quota"
+	"github.com/asg-drainer/asg-drainer/internal/config"
 	"github.com/asg-drainer/asg-drainer/internal/kube/drain"
 	"github.com/asg-drainer/asg-drainer/internal/runner"
+	"github.com/asg-drainer/asg-drainer/internal/store"
 )
 
 // tick is the longest between checks of the clock. A check costs no request unless one is due.
@@ -42,6 +44,9 @@ func (k *keeper) until(ctx context.Context, check func(context.Context, *drain.D
 				return runner.Done, err
 			}
 		}
+		if frozen, err := k.deadlines.freezer.holds(ctx, k.freezeLag()); err != nil || frozen {
+			return runner.Restart, err
+		}
 		if err := k.declare(ctx); err != nil {
 			return runner.Done, err
 		}
@@ -65,6 +70,14 @@ func (k *keeper) until(ctx context.Context, check func(context.Context, *drain.D
 			return runner.Done, err
 		}
 	}
+}
+
+// freezeLag spares the table the reads of a node that has neither a turn nor a deadline that acts.
+func (k *keeper) freezeLag() time.Duration {
+	if k.turn.IsHeld() || (k.deadlines.isOverdue() && k.group.Drain.OnDeadline != config.Hold) {
+		return store.FreezeLag
+	}
+	return idleFreezeLag
 }
 
 // mustFreeInvocation is true of a node that is not at work, in an account that has few invocations to spare.

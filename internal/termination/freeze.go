@@ -1,0 +1,79 @@
+package termination
+
+import (
+	"context"
+	"time"
+
+	"github.com/asg-drainer/asg-drainer/internal/runner"
+	"github.com/asg-drainer/asg-drainer/internal/store"
+)
+
+const (
+	freezeStep = "freeze"
+	// freezePeek is how soon a frozen node notices the end of the freeze.
+	freezePeek = 3 * time.Second
+	// idleFreezeLag is how old a reading of the freeze may be for a node that is not about to evict.
+	idleFreezeLag = 30 * time.Second
+)
+
+// freezer holds the instance during an operator's freeze.
+type freezer struct {
+	instance
+	node  *node
+	table *store.Table
+
+	latest store.Freeze
+	readAt time.Time
+}
+
+// isExempt is true of an instance that goes whatever we do, and of one whose pods have all left.
+func (f *freezer) isExempt() bool {
+	isDead := f.node.isSilent() || f.machine.latest.IsDying()
+	isEmptied := !f.state.EmptiedAt.IsZero() && !f.node.hasWork()
+	return !f.record.IsHeld() || !f.kind().canWait || isDead || isEmptied || hasPassed(f.node.urgentAt())
+}
+
+// holds reports whether the instance is frozen, by a reading no older than maxAge, and stops or starts its timers.
+func (f *freezer) holds(ctx context.Context, maxAge time.Duration) (bool, error) {
+	if f.isExempt() {
+		f.state.Thaw()
+		return false, nil
+	}
+	if time.Since(f.readAt) >= maxAge {
+		askedAt := time.Now()
+		latest, err := f.table.Freeze(ctx)
+		if err != nil {
+			return f.state.Frozen, err
+		}
+		f.latest, f.readAt = latest, askedAt
+	}
+	if f.latest.IsOn() {
+		f.state.Freeze(f.latest.At)
+	} else {
+		f.state.Thaw()
+	}
+	return f.state.Frozen, nil
+}
+
+func (f *freezer) await(ctx context.Context) (runner.Wait, error) {
+	frozen, err := f.holds(ctx, store.FreezeLag)
+	if err != nil || !frozen {
+		return runner.Done, err
+	}
+	if f.kind().isNode {
+		view, err := f.node.watch(ctx)
+		if err == nil {
+			err = f.node.tend(ctx, view)
+		}
+		if err != nil {
+			return runner.Done, err
+		}
+	}
+	if f.isExempt() || f.record.Outcome != "" {
+		f.state.Thaw()
+		return runner.Done, nil
+	}
+	// The full check notices a node that has died.
+	recheck := min(time.Minute, time.Until(f.node.urgentAt()))
+	return runner.Park(max(tick, recheck), "everything is "+f.latest.String()).WithPeeks(freezePeek), nil
+}
