@@ -7,15 +7,19 @@ import (
 	"github.com/asg-drainer/asg-drainer/internal/kube/drain"
 )
 
+// Version is the release of the functions, which their build sets.
+var Version = "development"
+
 // Command is a payload with which drainctl invokes a function. One field is set.
 type Command struct {
-	Console *Request     `json:"console,omitempty"`
-	Roll    *RollRequest `json:"roll,omitempty"`
+	Console *Request        `json:"console,omitempty"`
+	Roll    *RollRequest    `json:"roll,omitempty"`
+	Replace *ReplaceRequest `json:"replace,omitempty"`
 	// Unhook removes the hooks of every discovered group.
 	Unhook bool `json:"unhook,omitempty"`
 }
 
-// Request is a command that either function serves. Verb is doctor, doctor-groups, locate, plan or unmark.
+// Request is a command that either function serves. Verb is config, doctor, doctor-groups, locate, plan or unmark.
 type Request struct {
 	Verb     string `json:"verb"`
 	Instance string `json:"instance,omitempty"`
@@ -28,7 +32,15 @@ type Response struct {
 	Plan     Plan     `json:"plan,omitzero"`
 	Instance string   `json:"instance,omitempty"`
 	Unmarked []string `json:"unmarked,omitempty"`
+	Deployed Deployed `json:"deployed,omitzero"`
 	Error    string   `json:"error,omitempty"`
+}
+
+// Deployed is what a function runs.
+type Deployed struct {
+	Version string `json:"version"`
+	// Config has every effective setting, as YAML.
+	Config string `json:"config"`
 }
 
 // Plan is what a drain of one instance would do.

@@ -16,7 +16,9 @@ type RollRequest struct {
 	Force          bool     `json:"force,omitempty"`
 	IgnoreBlockers bool     `json:"ignoreBlockers,omitempty"`
 	AcceptDataLoss bool     `json:"acceptDataLoss,omitempty"`
-	By             string   `json:"by,omitempty"`
+	// To is the version of a rollback, as 3 or lt-0123456789abcdef0:3.
+	To string `json:"to,omitempty"`
+	By string `json:"by,omitempty"`
 }
 
 // RollResponse is the answer to a RollRequest.
@@ -24,6 +26,7 @@ type RollResponse struct {
 	Plans    []RollPlan   `json:"plans,omitempty"`
 	Rolls    []RollStatus `json:"rolls,omitempty"`
 	Forecast Forecast     `json:"forecast,omitzero"`
+	Overview []Group      `json:"overview,omitempty"`
 	// Acted names the groups whose rolls the command started, joined or changed.
 	Acted []string `json:"acted,omitempty"`
 	// Messages say what was done, or why there was nothing to do.
@@ -53,6 +56,10 @@ type RollPlan struct {
 	DataLossAccepted bool `json:"dataLossAccepted,omitempty"`
 	// NoRoom is set if the new nodes cannot hold the old ones' pods. It refuses nothing, since other nodes may.
 	NoRoom string `json:"noRoom,omitempty"`
+	// Unprotected is why the gate cannot keep a bad image from costing an old node.
+	Unprotected string `json:"unprotected,omitempty"`
+	// Newer tells of a later version of the template, if there is nothing to replace.
+	Newer string `json:"newer,omitempty"`
 	// Refusals keep a roll from starting, whatever it is told.
 	Refusals []string `json:"refusals,omitempty"`
 }

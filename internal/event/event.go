@@ -73,7 +73,7 @@ func parseEventBridge(e envelope) (Event, error) {
 		return parseRebalance(e)
 	case Health:
 		return parseHealth(e)
-	case apiCall, parameterChange:
+	case apiCall, parameterChange, alarmChange:
 		return parseReconcile(e.Detail)
 	default:
 		if strings.HasPrefix(e.DetailType, refreshPrefix) {

@@ -9,10 +9,11 @@ import (
 // ReconcileEvent marks the message with which the drainer has the replacer reconcile a group.
 const ReconcileEvent = "asg-drainer:LOOK"
 
-// The EventBridge detail-types that may mean drift, or news of a refresh.
+// The EventBridge detail-types that may mean drift, or news of a refresh or an alarm.
 const (
 	apiCall         = "AWS API Call via CloudTrail"
 	parameterChange = "Parameter Store Change"
+	alarmChange     = "CloudWatch Alarm State Change"
 	refreshPrefix   = "EC2 Auto Scaling Instance Refresh "
 )
 

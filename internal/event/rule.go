@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/asg-drainer/asg-drainer/internal/clip"
 	"github.com/asg-drainer/asg-drainer/internal/config"
 )
 
@@ -35,16 +36,24 @@ func DrainRules(cfg config.Config) []Rule {
 // CloudTrail need a trail, so its sweep backs them up.
 func LaunchRules(cfg config.Config) []Rule {
 	refreshes := Rule{Name: "Refresh", Source: []string{"aws.autoscaling"}}
-	for _, change := range []string{"Started", "Succeeded", "Failed", "Cancelled"} {
+	for _, change := range []string{"Started", "Checkpoint Reached", "Succeeded", "Failed", "Cancelled"} {
 		refreshes.DetailType = append(refreshes.DetailType, refreshPrefix+change)
 	}
-	if !cfg.AnyGroup(func(g config.Group) bool { return g.Roll.Auto }) {
-		return []Rule{refreshes}
+	rules := []Rule{refreshes}
+	// A pattern may have 4,096 characters. Beyond that the sweep and the gate still read the alarms.
+	if names, _ := clip.First(cfg.RollAlarms(), 3500); len(names) > 0 {
+		rules = append(rules, Rule{
+			Name: "AlarmChange", Source: []string{"aws.cloudwatch"}, DetailType: []string{alarmChange},
+			Detail: map[string][]string{"alarmName": names},
+		})
 	}
-	rules := []Rule{refreshes, {
+	if !cfg.AnyGroup(func(g config.Group) bool { return g.Roll.Auto }) {
+		return rules
+	}
+	rules = append(rules, Rule{
 		Name: "LaunchChange", Source: []string{"aws.autoscaling", "aws.ec2"}, DetailType: []string{apiCall},
 		Detail: map[string][]string{"eventName": {"UpdateAutoScalingGroup", "CreateLaunchTemplateVersion", "ModifyLaunchTemplate"}},
-	}}
+	})
 	// With no name the rule would match every parameter in the Region.
 	if names := imageParameters(cfg); len(names) > 0 {
 		rules = append(rules, Rule{

@@ -3,7 +3,6 @@ package launch
 import (
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -23,16 +22,16 @@ const (
 	recheck = 30 * time.Second
 )
 
-// awaitReady decides the ending if the Node is fit in time. Errors are waited out like any other
+// awaitReady passes the instance on if its Node is fit in time. Errors are waited out like any other
 // reason, since the timeout must hold however the gate is broken.
 func (l *launch) awaitReady(ctx context.Context) (runner.Wait, error) {
 	gate, began := l.settings.Launch, l.record.Began(readyStep)
 	// A control plane that waited for its own Node to be Ready would wait for itself.
 	if l.settings.Role != config.Worker || (!gate.Gate && l.record.Origin == "EC2") {
-		l.job.Decide(store.Passed, "the group has no gate")
-		return runner.Done, nil
+		return l.pass(store.Passed, "the group has no gate")
 	}
-	l.record.Launch.GateUntil = began.Add(gate.ReadyTimeout)
+	// A Node that has been fit, and has waited for a verdict since, may still have a blip.
+	l.record.Launch.GateUntil = slices.MaxFunc([]time.Time{began.Add(gate.ReadyTimeout), l.record.Launch.HeldUntil}, time.Time.Compare)
 	left := time.Until(l.record.Launch.GateUntil)
 	// The Node of an instance that has come back may be too old for the shared list.
 	isBack := l.record.Origin != "EC2" && l.record.Origin != "" && l.record.Waiting == ""
@@ -43,16 +42,20 @@ func (l *launch) awaitReady(ctx context.Context) (runner.Wait, error) {
 	case err != nil:
 		unfit = cluster.Explain(err).Error()
 	case !gate.Gate:
-		l.job.Decide(store.Passed, "the group has no gate")
-		return runner.Done, nil
+		return l.pass(store.Passed, "the group has no gate")
 	case unfit == "":
-		l.job.Decide(store.Ready, "the Node is Ready")
-		return runner.Done, nil
+		return l.pass(store.Ready, "the Node is Ready")
 	}
 	if left <= 0 {
 		return runner.Done, l.job.Say(ctx, unfit)
 	}
 	return runner.Park(min(left, recheck), unfit).WithPeeks(peekPause(*l.record)), nil
+}
+
+// pass notes the ending that the instance has earned, unless its roll has a reason to refuse it.
+func (l *launch) pass(outcome store.Outcome, detail string) (runner.Wait, error) {
+	l.earned, l.earnedDetail = outcome, detail
+	return runner.Done, nil
 }
 
 // check lifts our cordon, taints and labels from a Node that has come back, and says what keeps it from service.
@@ -73,18 +76,11 @@ func whyUnfit(node store.Newcomer, startupTaints []string) string {
 		return "the Node is not Ready"
 	}
 	for _, taint := range node.Taints {
-		if isStartupTaint(taint) || slices.Contains(startupTaints, taint) {
+		if cluster.IsStartupTaint(taint, startupTaints) {
 			return "the Node still has the start-up taint " + taint
 		}
 	}
 	return ""
-}
-
-// isStartupTaint knows those of Kubernetes, of Cilium and AWS's CSI drivers, and of Cluster Autoscaler.
-func isStartupTaint(key string) bool {
-	return slices.Contains([]string{
-		corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable, corev1.TaintNodeNetworkUnavailable, cluster.UninitializedTaint,
-	}, key) || strings.HasSuffix(key, "/agent-not-ready") || strings.HasPrefix(key, "startup-taint.cluster-autoscaler.kubernetes.io/")
 }
 
 // findNode goes through every Node only if it is told to search. Otherwise an unusual name comes from the shared list.

@@ -8,9 +8,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/asg-drainer/asg-drainer/internal/cloud/asg"
+	"github.com/asg-drainer/asg-drainer/internal/cloud/health"
 	"github.com/asg-drainer/asg-drainer/internal/cloud/volume"
 	"github.com/asg-drainer/asg-drainer/internal/config"
 	"github.com/asg-drainer/asg-drainer/internal/kube/cluster"
+	"github.com/asg-drainer/asg-drainer/internal/roll/judge"
 	"github.com/asg-drainer/asg-drainer/internal/runner"
 	"github.com/asg-drainer/asg-drainer/internal/store"
 )
@@ -31,6 +33,9 @@ type Flow struct {
 	Table     *store.Table
 	Observed  *store.Observed
 	Roller    Roller
+	Judge     judge.Judge
+	Health    health.Checker
+	Groups    []config.Group
 }
 
 // Plan returns the steps for one invocation.
@@ -41,6 +46,7 @@ func (f *Flow) Plan(job *runner.Job) runner.Plan {
 			{Name: "route", Run: l.passToWarmPool},
 			{Name: "attach", Run: l.attach},
 			{Name: readyStep, Run: l.awaitReady},
+			{Name: judgeStep, Run: l.awaitVerdict},
 			{Name: "give-up", Run: l.giveUp},
 		},
 		Failed: func(_ context.Context, err error) error { return cluster.Explain(err) },
@@ -58,6 +64,9 @@ type launch struct {
 	machine asg.Machine
 	kube    cluster.Lazy
 	node    *corev1.Node
+	// earned is "" unless the instance is fit for service.
+	earned       store.Outcome
+	earnedDetail string
 }
 
 // passToWarmPool lets an instance that is only being warmed go by: it is about to be stopped.

@@ -3,6 +3,7 @@ package roll
 import (
 	"cmp"
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -16,6 +17,9 @@ const saveEvery = 50
 
 // queueDrifted is roll.auto.
 func (p *pass) queueDrifted(ctx context.Context) error {
+	if p.freeze.IsOn() {
+		return nil
+	}
 	if halted, err := p.isHalted(ctx); halted || err != nil {
 		return err
 	}
@@ -30,7 +34,7 @@ func (p *pass) queueDrifted(ctx context.Context) error {
 		if installation, err := registry(); err != nil || installation.Closed {
 			return err
 		}
-		p.queue(plan.RollPlan, "roll.auto").Auto = true
+		p.queue(plan, "roll.auto").Auto = true
 		if queued++; queued%saveEvery == 0 {
 			errs = append(errs, p.save(ctx))
 		}
@@ -68,7 +72,7 @@ func (p *pass) isDue(ctx context.Context, settings config.Group) (plan groupPlan
 	if isBarred || isStale(*roll, plan, asg.Refresh{}) {
 		return plan, false, nil
 	}
-	if err := p.inspect(ctx, settings, &plan); err != nil {
+	if err := errors.Join(p.guard(ctx, settings, &plan), p.inspect(ctx, settings, &plan)); err != nil {
 		return plan, false, err
 	}
 	obstacle := plan.Obstacle(false)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/asg-drainer/asg-drainer/internal/admin"
@@ -23,6 +24,8 @@ type command struct {
 	admin.RollRequest
 	admin.RollResponse
 	chosen []config.Group
+	// plans are those of the response, in full.
+	plans []groupPlan
 }
 
 // Serve carries a command out.
@@ -49,7 +52,7 @@ func (c *command) serve(ctx context.Context, r *Roller) error {
 	}
 	// Asking a large fleet for its refreshes would take minutes. Its events and the sweep tell of them.
 	hinted := names
-	if len(names) > maxHinted && c.Verb != "cancel" {
+	if len(names) > maxHinted && !slices.Contains([]string{"cancel", "pause", "reconcile"}, c.Verb) {
 		hinted = nil
 	}
 	switch c.Verb {
@@ -61,6 +64,11 @@ func (c *command) serve(ctx context.Context, r *Roller) error {
 			}
 			return c.forecast(ctx)
 		})
+	case "groups":
+		return r.read(ctx, func(ctx context.Context, p *pass) error {
+			c.pass = p
+			return errors.Join(p.follow(ctx), c.overview(ctx))
+		})
 	case "status":
 		return r.read(ctx, func(ctx context.Context, p *pass) error {
 			c.pass = p
@@ -68,7 +76,11 @@ func (c *command) serve(ctx context.Context, r *Roller) error {
 			return p.follow(ctx, hinted...)
 		})
 	}
-	acts := map[string]func(context.Context) error{"start": c.start, "cancel": c.cancel, "resume": c.resume, "rollback": c.rollback}
+	acts := map[string]func(context.Context) error{
+		"start": c.start, "cancel": c.cancel, "pause": c.pauseAll, "resume": c.resume, "promote": c.promote, "rollback": c.rollback,
+		// What follows every command is all that this one asks for.
+		"reconcile": func(context.Context) error { return nil },
+	}
 	act, exists := acts[c.Verb]
 	if !exists {
 		return fmt.Errorf("the deployed release does not know the command %q", c.Verb)
@@ -76,11 +88,13 @@ func (c *command) serve(ctx context.Context, r *Roller) error {
 	return r.change(ctx, r.Timing.Function, func(ctx context.Context, p *pass) error {
 		c.pass = p
 		err := p.follow(ctx, hinted...)
-		if err == nil {
+		if err == nil && p.freeze.IsOn() && slices.Contains([]string{"start", "resume", "promote"}, c.Verb) {
+			err = fmt.Errorf("everything is %s\nNext: drainctl unfreeze", p.freeze)
+		} else if err == nil {
 			err = act(ctx)
 		}
 		// What is left undone here, the sweep does. The command itself has been taken.
-		if laterErr := p.proceed(ctx); laterErr != nil {
+		if laterErr := errors.Join(c.restartActed(ctx), p.proceed(ctx)); laterErr != nil {
 			c.Messages = append(c.Messages, "Will be tried again: "+laterErr.Error())
 		}
 		c.report(slices.Concat(names, c.Acted))
@@ -88,13 +102,40 @@ func (c *command) serve(ctx context.Context, r *Roller) error {
 	})
 }
 
+// restartActed starts the refresh of a roll whose pause the command has ended.
+func (c *command) restartActed(ctx context.Context) (err error) {
+	for _, group := range c.Acted {
+		if roll := c.rolls.Of(group); roll.State == store.Starting && roll.Continues {
+			err = errors.Join(err, c.track(ctx, config.Find(c.pass.Groups, group)))
+		}
+	}
+	return err
+}
+
 // report adds those groups' rolls to the response, in the order of the configuration.
 func (c *command) report(groups []string) {
 	for _, name := range c.names {
 		if slices.Contains(groups, name) {
-			c.Rolls = append(c.Rolls, admin.RollStatus{Group: name, Roll: *c.rolls.Of(name)})
+			c.Rolls = append(c.Rolls, c.statusOf(name))
 		}
 	}
+}
+
+func (c *command) statusOf(group string) admin.RollStatus {
+	status := admin.RollStatus{Group: group, Roll: *c.rolls.Of(group)}
+	if status.State != store.Queued {
+		return status
+	}
+	ahead := slices.DeleteFunc(slices.Clone(c.names), func(other string) bool { return !c.rolls.Of(other).IsRolling() })
+	switch {
+	case c.freeze.IsOn():
+		status.Reason = "everything is " + c.freeze.String()
+	case status.Auto && !config.Find(c.pass.Groups, group).Roll.Window.IsOpen(time.Now()):
+		status.Reason = "waiting for roll.window"
+	case len(ahead) > 0:
+		status.Reason = "waiting for the roll of " + clip.Names(ahead, 0)
+	}
+	return status
 }
 
 func (c *command) acted(group, message string) {
@@ -116,10 +157,18 @@ func (c *command) plan(ctx context.Context, groups []config.Group) error {
 		if err == nil && (c.Verb == "plan" || !c.IgnoreBlockers) {
 			err = c.inspect(ctx, settings, &plan)
 		}
+		if err == nil {
+			err = c.guard(ctx, settings, &plan)
+		}
+		if err == nil && len(plan.Replace) == 0 {
+			plan.Newer, err = c.newerVersion(ctx, plan)
+		} else {
+			plan.Unprotected = whyUnprotected(settings)
+		}
 		if err != nil {
 			return err
 		}
-		c.Plans = append(c.Plans, plan.RollPlan)
+		c.Plans, c.plans = append(c.Plans, plan.RollPlan), append(c.plans, plan)
 	}
 	return nil
 }
@@ -158,20 +207,32 @@ func (c *command) start(ctx context.Context) error {
 		if target, joins := joined[settings.Name]; joins {
 			roll := c.rolls.Of(settings.Name)
 			roll.Auto, roll.Target = false, target
-			c.acted(settings.Name, "joined the roll that is under way")
+			c.acted(settings.Name, strings.TrimSuffix("joined the roll that is under way; "+c.whyPaused(settings.Name), "; "))
 		}
 	}
-	for _, plan := range c.Plans {
+	for _, plan := range c.plans {
 		// A failed roll may have nothing left in service, and still hold its old instances.
 		if len(plan.Replace)+len(plan.Skip) == 0 && c.rolls.Of(plan.Group).State != store.Failed {
-			c.Messages = append(c.Messages, plan.Group+": every instance is current; --force replaces them anyway")
+			const current = ": every instance is current; --force replaces them anyway. Note that "
+			c.Messages = append(c.Messages, strings.TrimSuffix(plan.Group+current+plan.Newer, ". Note that "))
 			continue
 		}
 		roll := c.queue(plan, c.By)
 		roll.Forced, roll.ResumedAt = c.Force, time.Now()
 		c.acted(plan.Group, fmt.Sprintf("replacing %d of %d instances", len(plan.Replace), plan.Instances))
 	}
+	order := config.Names(c.chosen)
+	if len(c.Acted) > c.MaxGroups && len(c.Groups) > 0 && !slices.Equal(order, c.Groups) {
+		c.Messages = append(c.Messages, "They go in the order of the configuration: "+clip.Names(order, 0))
+	}
 	return nil
+}
+
+func (c *command) whyPaused(group string) string {
+	if roll := c.rolls.Of(group); roll.State == store.Paused {
+		return "it is paused: " + roll.Reason
+	}
+	return ""
 }
 
 // joinable returns the target by which a roll that is under way is judged once start has joined it, or nil if
@@ -202,7 +263,11 @@ func (c *command) cancel(ctx context.Context) error {
 			continue
 		}
 		c.move(name, cancellation, "cancelled by "+c.By)
-		c.acted(name, "cancelled; instances that are already terminating still go")
+		if c.rolls.Of(name).HasBegun() {
+			c.acted(name, "cancelled; instances that are already terminating still go")
+		} else {
+			c.acted(name, "cancelled before it began")
+		}
 	}
 	if c.Acted == nil {
 		c.Messages = append(c.Messages, "No roll is under way.")

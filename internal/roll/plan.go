@@ -16,7 +16,10 @@ import (
 	"github.com/asg-drainer/asg-drainer/internal/store"
 )
 
-const cannotSkip = "is current, but cannot be skipped"
+const (
+	cannotSkip = "is current, but cannot be skipped"
+	forced     = "is current, but the roll is forced"
+)
 
 // groupPlan is what a roll of one group would do, and how its refresh is to be asked for.
 type groupPlan struct {
@@ -25,6 +28,10 @@ type groupPlan struct {
 	// template is the first that the target has.
 	template store.TemplateVersion
 	types    []string
+	// ran counts the outdated instances by their version, and from names the commonest.
+	ran        map[store.TemplateVersion]int
+	from       string
+	isRollback bool
 	// readAt is when the group was described.
 	readAt time.Time
 }
@@ -81,7 +88,7 @@ func (p *pass) compare(ctx context.Context, settings config.Group, source *asg.S
 		return plan, err
 	}
 	var current []admin.Instance
-	ran := map[store.TemplateVersion]int{}
+	plan.ran = map[store.TemplateVersion]int{}
 	for _, m := range members {
 		if !isStaying(m) {
 			continue
@@ -89,9 +96,9 @@ func (p *pass) compare(ctx context.Context, settings config.Group, source *asg.S
 		plan.Instances++
 		instance, exemption := admin.Instance{ID: m.InstanceID, Why: t.drift(m)}, exemption(m, settings.Roll)
 		if instance.Why != "" {
-			ran[runs(m)]++
+			plan.ran[runs(m)]++
 		} else if force {
-			instance.Why = "is current, but the roll is forced"
+			instance.Why = forced
 		}
 		switch {
 		case instance.Why == "" && exemption == "":
@@ -120,7 +127,9 @@ func (p *pass) compare(ctx context.Context, settings config.Group, source *asg.S
 			plan.Refusals = append(plan.Refusals, "it does not have the hook "+p.Hook+", so its nodes would go undrained")
 		}
 	}
-	return plan, p.planRollback(ctx, &plan, group.Source, t, ran)
+	plan.from = commonest(plan.ran)
+	err = p.planRollback(ctx, &plan, group.Source, t)
+	return plan, err
 }
 
 // whyManaged is "" unless EKS updates the group, which it does in a way that looks like drift.

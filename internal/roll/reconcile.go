@@ -34,7 +34,10 @@ func (r *Roller) reconcile(ctx context.Context, group string, patience time.Dura
 	}
 	err = r.change(ctx, patience, func(ctx context.Context, p *pass) error {
 		err := errors.Join(p.follow(ctx, group), p.queueDrifted(ctx), p.proceed(ctx))
-		again = p.anyRoll(func(roll *store.Roll) bool { return roll.State == store.Starting || roll.State == store.Settling })
+		again = p.anyRoll(func(roll *store.Roll) bool {
+			isWatched := roll.IsRolling() && (roll.Doubt != "" || roll.Canary.IsOut())
+			return roll.State == store.Starting || roll.State == store.Settling || isWatched
+		})
 		return err
 	})
 	return again, err
@@ -63,7 +66,8 @@ func (p *pass) follow(ctx context.Context, hinted ...string) error {
 	for _, settings := range p.Groups {
 		// A refresh of a quiet group is left to its event, which saves a call for each group in each sweep.
 		moving := slices.ContainsFunc(p.groups[settings.Name].Members, asg.Member.IsWaiting)
-		if moving || slices.Contains(hinted, settings.Name) || p.rolls.Of(settings.Name).State.IsActive() {
+		p.forgetGone(settings.Name)
+		if roll := p.rolls.Of(settings.Name); moving || slices.Contains(hinted, settings.Name) || roll.IsRolling() || roll.Protects {
 			errs = append(errs, p.track(ctx, settings))
 		}
 	}
@@ -74,7 +78,7 @@ func (p *pass) follow(ctx context.Context, hinted ...string) error {
 func nextToRoll(groups []config.Group, rolls store.Rolls, most int, now time.Time) int {
 	active, busy := 0, map[string]bool{}
 	for _, g := range groups {
-		if rolls.Of(g.Name).State.IsActive() {
+		if rolls.Of(g.Name).IsRolling() {
 			active, busy[g.Quorum] = active+1, g.Quorum != ""
 		}
 	}
@@ -87,7 +91,7 @@ func nextToRoll(groups []config.Group, rolls store.Rolls, most int, now time.Tim
 // isAboutToFail finds a failure that has been reported, and that could not be acted on yet.
 func (p *pass) isAboutToFail(ctx context.Context) (bool, error) {
 	for _, g := range p.Groups {
-		if roll := p.rolls.Of(g.Name); roll.State.IsActive() {
+		if roll := p.rolls.Of(g.Name); roll.IsRolling() {
 			if reported, err := p.Table.RollFailure(ctx, g.Name); err != nil || reported.At.After(roll.Since) {
 				return true, err
 			}
@@ -98,7 +102,7 @@ func (p *pass) isAboutToFail(ctx context.Context) (bool, error) {
 
 // proceed starts groups while there is room for them, and updates the taints.
 func (p *pass) proceed(ctx context.Context) error {
-	for {
+	for !p.freeze.IsOn() {
 		first := nextToRoll(p.Groups, p.rolls, p.MaxGroups, time.Now())
 		if first < 0 {
 			break

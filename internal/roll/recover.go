@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/asg-drainer/asg-drainer/internal/config"
@@ -27,7 +28,7 @@ func (c *command) resume(context.Context) error {
 		name, roll := settings.Name, c.rolls.Of(settings.Name)
 		inItsBatch := func(named string) bool { return c.rolls.Of(named).Batch.Equal(roll.Batch) }
 		stoppedByMeant := roll.State == store.Stopped && slices.ContainsFunc(c.Groups, inItsBatch)
-		failed := roll.State == store.Failed && len(c.Groups) == 0
+		failed := (roll.State == store.Failed || roll.State == store.Paused) && len(c.Groups) == 0
 		if roll.State == "" || roll.State == store.Succeeded || (!c.isMeant(name) && !stoppedByMeant && !failed) {
 			continue
 		}
@@ -43,9 +44,15 @@ func (c *command) resume(context.Context) error {
 		c.rolls.Of(settings.Name).ResumedAt = time.Now()
 	}
 	for _, name := range groups {
-		c.move(name, resumed, "")
-		c.rolls.Of(name).Auto = false
-		c.acted(name, "resumed")
+		roll := c.rolls.Of(name)
+		switch roll.Auto = false; {
+		case roll.PausedFor == store.ForPromotion:
+			c.acted(name, "not resumed: "+roll.Reason)
+		case c.move(name, unpaused, "") || c.move(name, resumed, ""):
+			c.acted(name, "resumed")
+		default:
+			c.acted(name, "had not stopped: it is "+string(roll.State)+". Steps that have failed will be tried again")
+		}
 	}
 	if groups == nil {
 		c.Messages = append(c.Messages, "No roll has stopped. Steps that have failed will be tried again.")
@@ -56,11 +63,16 @@ func (c *command) resume(context.Context) error {
 func (c *command) rollback(ctx context.Context) error {
 	var groups []config.Group
 	wanted := len(c.Groups) > 0
+	if c.To != "" && len(c.Groups) != 1 && len(c.chosen) > 1 {
+		return errors.New("--to is a version of one group's template, so name that group")
+	}
 	for _, settings := range c.chosen {
 		switch name, roll := settings.Name, c.rolls.Of(settings.Name); {
+		case c.To != "":
+			groups, wanted = append(groups, settings), true
 		case !c.isMeant(name):
 		case roll.State == "":
-			return fmt.Errorf("%s has had no roll to roll back", name)
+			return fmt.Errorf("%s has had no roll to roll back; --to picks a version", name)
 		case roll.Previous.ID == "":
 			return fmt.Errorf("%s cannot be rolled back: %s", name, roll.NoRollback)
 		default:
@@ -80,35 +92,70 @@ func (c *command) rollback(ctx context.Context) error {
 	}
 	for _, settings := range groups {
 		name, plan := settings.Name, plans[settings.Name]
-		if roll := c.rolls.Of(name); roll.Rollback && roll.State.IsUnderWay() {
-			c.acted(name, "joined the rollback that is under way")
+		if roll := c.rolls.Of(name); roll.Rollback && roll.State.IsUnderWay() && roll.Previous == plan.template {
+			c.acted(name, strings.TrimSuffix("joined the rollback that is under way; "+c.whyPaused(name), "; "))
 			continue
 		}
 		if _, err := c.cancelRefresh(ctx, name); err != nil {
 			return err
 		}
 		before := *c.rolls.Of(name)
-		roll := c.queue(plan.RollPlan, c.By)
-		roll.Rollback, roll.Previous, roll.NoRollback = true, before.Previous, ""
+		roll := c.queue(plan, c.By)
+		roll.Rollback, roll.Previous, roll.NoRollback = true, plan.template, ""
 		roll.RefreshID, roll.ResumedAt = before.RefreshID, time.Now()
 		if !before.Rollback {
 			roll.Barred = before.Target
 		}
+		if before.To != plan.template {
+			markUnproven(roll, before.To)
+		}
 		const warning = "the group will be pinned to it, so change your own definition of it too"
-		c.acted(name, "rolling back to "+before.Previous.String()+"; "+warning)
+		c.acted(name, "rolling back to "+plan.template.String()+"; "+warning)
+	}
+	if c.freeze.IsOn() {
+		c.Messages = append(c.Messages, "It starts after drainctl unfreeze: everything is "+c.freeze.String())
 	}
 	return nil
 }
 
-// planRollbackOf refuses to lose data. A cluster that cannot be asked stops no rollback, which may be what mends it.
+// planRollbackOf refuses to lose data or a quorum. A cluster that cannot be asked stops no rollback, which may be what mends it.
 func (c *command) planRollbackOf(ctx context.Context, settings config.Group) (groupPlan, error) {
-	roll := c.rolls.Of(settings.Name)
-	plan, err := c.compare(ctx, settings, rolledBack(c.groups[settings.Name].Source, roll.Previous), false)
-	if err != nil || c.AcceptDataLoss || (roll.Rollback && roll.State.IsUnderWay()) {
+	roll, source := c.rolls.Of(settings.Name), c.groups[settings.Name].Source
+	version, err := c.versionMeant(ctx, settings)
+	if err != nil {
+		return groupPlan{}, err
+	}
+	plan, err := c.compare(ctx, settings, rolledBack(source, version), false)
+	if plan.isRollback = true; err != nil || (roll.Rollback && roll.State.IsUnderWay() && roll.Previous == version) {
 		return plan, err
 	}
-	if c.inspect(ctx, settings, &plan) == nil && plan.DataLoss() != "" {
+	if err := c.guard(ctx, settings, &plan); err != nil {
+		return plan, err
+	} else if len(plan.Refusals) > 0 {
+		return plan, fmt.Errorf("%s is not rolled back: %s", settings.Name, strings.Join(plan.Refusals, "; "))
+	}
+	if !c.AcceptDataLoss && c.inspect(ctx, settings, &plan) == nil && plan.DataLoss() != "" {
 		return plan, fmt.Errorf("%s is not rolled back: %s", settings.Name, plan.DataLoss())
 	}
 	return plan, nil
+}
+
+// versionMeant is the one that --to names, or else the last that is known to be good.
+func (c *command) versionMeant(ctx context.Context, settings config.Group) (version store.TemplateVersion, err error) {
+	if c.To == "" {
+		return c.rolls.Of(settings.Name).Previous, nil
+	}
+	source := c.groups[settings.Name].Source
+	if id, number, named := strings.Cut(c.To, ":"); named {
+		version = store.TemplateVersion{ID: id, Version: number}
+	} else if own, err := c.compare(ctx, settings, nil, false); err != nil {
+		return version, err
+	} else if version = (store.TemplateVersion{ID: own.template.ID, Version: c.To}); version.ID == "" {
+		return version, fmt.Errorf("%s has no usable launch template; name one, as in --to lt-0123456789abcdef0:%s", settings.Name, c.To)
+	}
+	why, err := c.whyNotBackTo(ctx, source, version)
+	if why != "" {
+		err = fmt.Errorf("%s cannot be rolled back: %s", settings.Name, why)
+	}
+	return version, err
 }

@@ -12,7 +12,9 @@ import (
 	"github.com/asg-drainer/asg-drainer/internal/cloud/asg"
 	"github.com/asg-drainer/asg-drainer/internal/cloud/health"
 	"github.com/asg-drainer/asg-drainer/internal/config"
+	"github.com/asg-drainer/asg-drainer/internal/event"
 	"github.com/asg-drainer/asg-drainer/internal/kube/cluster"
+	"github.com/asg-drainer/asg-drainer/internal/roll/judge"
 	"github.com/asg-drainer/asg-drainer/internal/store"
 )
 
@@ -25,7 +27,10 @@ type Roller struct {
 	// MaxConcurrent is for forecasts.
 	MaxConcurrent config.Concurrency
 	// Hook is our termination hook, without which a group is not rolled.
-	Hook      string
+	Hook string
+	// Hooks are those that a group should have.
+	Hooks     func(config.Group) []event.HookSpec
+	Judge     judge.Judge
 	Timing    config.Timing
 	Lifecycle *asg.Client
 	Health    health.Checker
@@ -39,7 +44,10 @@ type Roller struct {
 type pass struct {
 	*Roller
 	*view
-	rolls store.Rolls
+	rolls  store.Rolls
+	freeze store.Freeze
+	// ended have yet to be added to the history.
+	ended []store.PastRoll
 	// lease is nil in a pass that only reads. Such a pass works on its own copy of the rolls.
 	lease *lease
 }
@@ -58,6 +66,9 @@ func (r *Roller) read(ctx context.Context, work func(context.Context, *pass) err
 
 func (p *pass) load(ctx context.Context) (err error) {
 	if p.rolls, err = p.Table.Rolls(ctx); err != nil {
+		return err
+	}
+	if p.freeze, err = p.Table.Freeze(ctx); err != nil {
 		return err
 	}
 	p.retire()
@@ -110,6 +121,12 @@ func (p *pass) save(ctx context.Context) error {
 	}
 	if err := p.lease.renew(ctx); err != nil {
 		return err
+	}
+	// First, so that whoever finds another roll in the place of their own can look up how it ended.
+	for ; len(p.ended) > 0; p.ended = p.ended[1:] {
+		if err := p.Table.FileRoll(ctx, p.ended[0]); err != nil {
+			return err
+		}
 	}
 	return p.Table.PutRolls(ctx, p.rolls)
 }

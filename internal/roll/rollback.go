@@ -1,65 +1,136 @@
 package roll
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 
+	"github.com/asg-drainer/asg-drainer/internal/clip"
 	"github.com/asg-drainer/asg-drainer/internal/cloud/asg"
 	"github.com/asg-drainer/asg-drainer/internal/store"
 )
 
-// planRollback finds the version to return to. It is the one that the instances run, not the one
-// that the group had: by now the group is usually pointed at the new one, and Auto Scaling's own
-// rollback would return to that.
-func (p *pass) planRollback(ctx context.Context, plan *groupPlan, source asg.Source, t target, ran map[store.TemplateVersion]int) error {
-	var previous store.TemplateVersion
-	for version, count := range ran {
-		if count > ran[previous] || (count == ran[previous] && version.String() < previous.String()) {
-			previous = version
-		}
-	}
+// planRollback finds the version to return to. It is not the one that the group had: by now the group
+// is usually pointed at the new one, and Auto Scaling's own rollback would return to that.
+func (p *pass) planRollback(ctx context.Context, plan *groupPlan, source asg.Source, t target) (err error) {
+	roll := p.rolls.Of(plan.Group)
+	good, isKnown := lastGood(*roll, plan.ran, plan.template)
 	switch {
-	case len(ran) == 0:
+	case len(plan.ran) == 0:
 		plan.NoRollback = "no instance runs anything else"
 	case t.unskippable != "":
 		plan.NoRollback = t.unskippable
-	case previous.ID == "":
+	case !isKnown:
+		plan.NoRollback = "no version is known to be good. Pick one with --to: " + choices(*roll, plan.ran)
+	case good.ID == "":
 		plan.NoRollback = "the instances came from a launch configuration"
-	case hasOwnLaunchers(source):
-		plan.NoRollback = "the group's overrides have templates or images of their own"
-	case previous == t.choices[0].template:
+	case good == plan.template && !hasOwnLaunchers(source):
 		plan.NoRollback = "the instance types changed, not the template"
-	}
-	if plan.NoRollback != "" {
-		return nil
-	}
-	template, err := p.template(ctx, specOf(previous))
-	switch {
-	case errors.Is(err, asg.ErrNoTemplate):
-		plan.NoRollback = err.Error()
-	case err != nil:
-		return err
-	case template.AliasImage != "":
-		plan.NoRollback = "the image of " + previous.String() + " is an SSM alias"
 	default:
-		plan.Previous = previous
-		plan.Notes = append(plan.Notes, rollbackNote(previous, source, len(ran)))
+		plan.NoRollback, err = p.whyNotBackTo(ctx, source, good)
 	}
-	return nil
+	if err == nil && plan.NoRollback == "" {
+		plan.Previous = good
+		plan.Notes = append(plan.Notes, rollbackNote(good, source))
+	}
+	return err
 }
 
-func rollbackNote(previous store.TemplateVersion, source asg.Source, versions int) string {
+// lastGood picks the version to go back to, given what the outdated instances run. It does not guess between several.
+func lastGood(last store.Roll, ran map[store.TemplateVersion]int, target store.TemplateVersion) (good store.TemplateVersion, isKnown bool) {
+	trusted := slices.DeleteFunc(slices.Collect(maps.Keys(ran)), func(v store.TemplateVersion) bool { return isUnproven(last, v) })
+	switch {
+	case len(ran) == 1 && len(trusted) == 1:
+		// The whole group has run it, however it got there.
+		return trusted[0], true
+	case last.Good.ID != "" && last.Good != target:
+		return last.Good, true
+	case len(trusted) == 1:
+		return trusted[0], true
+	}
+	return good, false
+}
+
+func isUnproven(last store.Roll, version store.TemplateVersion) bool {
+	// A roll that format 1 stored has only the name of its target.
+	fellShort := last.To.ID == "" && last.State != "" && last.State != store.Succeeded && last.State != store.Incomplete
+	return slices.Contains(last.Unproven, version) || (fellShort && !last.Forced && !last.Rollback && isPartOf(last.Target, version))
+}
+
+func markGood(roll *store.Roll, version store.TemplateVersion) {
+	roll.Good = cmp.Or(version, roll.Good)
+	roll.Unproven = slices.DeleteFunc(slices.Clone(roll.Unproven), func(other store.TemplateVersion) bool { return other == version })
+}
+
+func markUnproven(roll *store.Roll, version store.TemplateVersion) {
+	if version.ID != "" && !slices.Contains(roll.Unproven, version) {
+		roll.Unproven = append(slices.Clone(roll.Unproven), version)
+	}
+	if roll.Good == version {
+		roll.Good = store.TemplateVersion{}
+	}
+}
+
+// byUse lists the versions, the commonest first.
+func byUse(ran map[store.TemplateVersion]int) []store.TemplateVersion {
+	return slices.SortedFunc(maps.Keys(ran), func(a, b store.TemplateVersion) int {
+		return cmp.Or(ran[b]-ran[a], strings.Compare(a.String(), b.String()))
+	})
+}
+
+func commonest(ran map[store.TemplateVersion]int) string {
+	switch versions := byUse(ran); {
+	case len(versions) == 0:
+		return ""
+	case versions[0].ID == "":
+		return "a launch configuration"
+	case len(versions) > 1:
+		return fmt.Sprintf("%s and %d more", versions[0], len(versions)-1)
+	default:
+		return versions[0].String()
+	}
+}
+
+func choices(last store.Roll, ran map[store.TemplateVersion]int) string {
+	var all []string
+	for _, version := range byUse(ran) {
+		choice := fmt.Sprintf("%s (%d running)", version, ran[version])
+		if isUnproven(last, version) {
+			choice = fmt.Sprintf("%s (%d running, and its roll did not succeed)", version, ran[version])
+		}
+		if version.ID != "" {
+			all = append(all, choice)
+		}
+	}
+	return clip.Names(all, 0)
+}
+
+// whyNotBackTo is "" if a refresh can take the group to that version.
+func (p *pass) whyNotBackTo(ctx context.Context, source asg.Source, version store.TemplateVersion) (string, error) {
+	if hasOwnLaunchers(source) {
+		return "the group's overrides have templates or images of their own", nil
+	}
+	template, err := p.template(ctx, specOf(version))
+	switch {
+	case errors.Is(err, asg.ErrNoTemplate):
+		return err.Error(), nil
+	case err == nil && template.AliasImage != "":
+		return "the image of " + version.String() + " is an SSM alias", nil
+	}
+	return "", err
+}
+
+func rollbackNote(previous store.TemplateVersion, source asg.Source) string {
 	note := fmt.Sprintf("a rollback would pin the group to %s, which Terraform or CloudFormation would see as drift", previous)
 	if source.Template != nil && strings.HasPrefix(aws.ToString(source.Template.Version), "$") {
 		note += "; it would no longer follow " + *source.Template.Version
-	}
-	if versions > 1 {
-		note += fmt.Sprintf("; that is the commonest of the %d versions that the outdated instances run", versions)
 	}
 	return note
 }
@@ -92,10 +163,21 @@ func rolledBack(source asg.Source, previous store.TemplateVersion) *asg.Source {
 	}}
 }
 
-// sourceOf is what the group's roll is heading for, or nil if that is the group's own source.
-func (p *pass) sourceOf(group string) *asg.Source {
-	if roll := p.rolls.Of(group); roll.Rollback {
+// headingOf is what the group's roll is heading for, or nil if that is the group's own source.
+func (p *pass) headingOf(group string, latest asg.Refresh) *asg.Source {
+	switch roll := p.rolls.Of(group); {
+	case roll.Rollback:
 		return rolledBack(p.groups[group].Source, roll.Previous)
+	case roll.Own != "" && roll.Continues && latest.ID == roll.RefreshID:
+		// We cancelled a refresh from outside, whose configuration only its success would have given the group.
+		return broughtBy(latest)
 	}
 	return nil
+}
+
+func broughtBy(refresh asg.Refresh) *asg.Source {
+	if refresh.Desired == nil {
+		return nil
+	}
+	return &asg.Source{Template: refresh.Desired.LaunchTemplate, Mixed: refresh.Desired.MixedInstancesPolicy}
 }

@@ -41,7 +41,10 @@ func (p *pass) settle(ctx context.Context, settings config.Group, latest asg.Ref
 	if well, err := p.isWell(ctx, settings); err != nil || !well {
 		return err
 	}
-	plan, err := p.compare(ctx, settings, p.sourceOf(name), false)
+	if err := p.disregardOurProtection(ctx, name); err != nil {
+		return err
+	}
+	plan, err := p.compare(ctx, settings, p.headingOf(name, latest), false)
 	if err != nil {
 		return err
 	}
@@ -49,6 +52,10 @@ func (p *pass) settle(ctx context.Context, settings config.Group, latest asg.Ref
 		roll.Reason = "waiting for the group to show what its refresh has replaced"
 		return nil
 	}
+	if sure, err := p.isBeyondDoubt(ctx, settings); !sure {
+		return err
+	}
+	roll.Leaving, roll.LeavingOmitted, roll.Canary.Passed = nil, 0, roll.Canary.Size > 0
 	left := leftBehind(*roll, plan, p.groups[name].Members, settings.Roll)
 	roll.SetRemaining(nil)
 	roll.SetLeft(ids(left))
@@ -56,6 +63,9 @@ func (p *pass) settle(ctx context.Context, settings config.Group, latest asg.Ref
 		reason := "every instance runs " + plan.Target
 		if plan.Target != roll.Target {
 			reason = "no instance is older than " + roll.Target + "; the group has since been pointed at " + plan.Target
+		}
+		if roll.Canary.Pods == 0 && roll.Canary.Evidence() != "" && settings.Role != config.External {
+			reason += "; " + roll.Canary.Evidence()
 		}
 		p.move(name, allReplaced, reason)
 		return nil

@@ -12,6 +12,7 @@ import (
 
 	"github.com/asg-drainer/asg-drainer/internal/cloud/asg"
 	"github.com/asg-drainer/asg-drainer/internal/config"
+	"github.com/asg-drainer/asg-drainer/internal/store"
 )
 
 // start begins the group's refresh, if there is still something for it to do.
@@ -27,10 +28,18 @@ func (p *pass) start(ctx context.Context, settings config.Group, latest asg.Refr
 		return nil
 	case latest.IsInFlight():
 		roll.Reason = "the last refresh is " + string(latest.Status) + ", and waits for instances that are still held; " +
-			"if a failed step holds one, run drainctl roll resume"
+			"drainctl status says why"
 		return nil
+	case roll.Replaced() > 0 && !roll.Rollback && settings.Roll.CancelOnTrouble && !awaitsPromotion(*roll, settings):
+		// A refresh that terminates first would give up a node before the gate had a say.
+		if sure, err := p.isBeyondDoubt(ctx, settings); !sure {
+			return err
+		}
 	}
-	source := p.sourceOf(name)
+	if err := errors.Join(p.unprotect(ctx, name, latest), p.disregardOurProtection(ctx, name)); err != nil {
+		return err
+	}
+	source := p.headingOf(name, latest)
 	var desired *types.DesiredConfiguration
 	if source != nil {
 		desired = &types.DesiredConfiguration{LaunchTemplate: source.Template, MixedInstancesPolicy: source.Mixed}
@@ -48,18 +57,37 @@ func (p *pass) start(ctx context.Context, settings config.Group, latest asg.Refr
 		// A rollback goes ahead even so, because its refresh is what points the group back.
 		p.move(name, nothingToDo, "")
 		return nil
+	case awaitsPromotion(*roll, settings):
+		p.awaitPromotion(name)
+		return nil
 	}
-	roll.Total = roll.Replaced() + len(plan.Replace)
-	roll.SetRemaining(ids(plan.Replace))
-	roll.Target, roll.RequestedAt, roll.RefreshID = plan.Target, time.Now(), latest.ID
-	if err := p.save(ctx); err != nil {
+	if canSpare, err := p.awaitQuorum(ctx, settings, ids(plan.Replace)); !canSpare {
+		return err
+	}
+	if err := p.protectFinished(ctx, settings, &plan); err != nil {
 		return err
 	}
 	if roll.Rollback {
 		// The old version is known to work, and whoever rolls back is in a hurry.
 		settings.Roll.Canary, settings.Roll.BakeTime = 0, 0
 	}
-	id, err := p.Lifecycle.StartRefresh(ctx, name, preferences(settings, p.groups[name], plan), desired)
+	prefs := preferences(settings, p.groups[name], plan)
+	planCanary(roll, settings.Roll, len(plan.Replace), &prefs)
+	roll.Total = roll.Replaced() + len(plan.Replace)
+	roll.SetRemaining(ids(plan.Replace))
+	if roll.To != plan.template && !roll.Rollback {
+		markUnproven(roll, plan.template)
+	}
+	roll.Target, roll.To, roll.RequestedAt, roll.RefreshID = plan.Target, plan.template, time.Now(), latest.ID
+	if err := p.save(ctx); err != nil {
+		return err
+	}
+	return p.request(ctx, name, prefs, desired)
+}
+
+func (p *pass) request(ctx context.Context, name string, prefs types.RefreshPreferences, desired *types.DesiredConfiguration) error {
+	roll := p.rolls.Of(name)
+	id, err := p.Lifecycle.StartRefresh(ctx, name, prefs, desired)
 	delete(p.refreshes, name)
 	refusal, isAPI := errors.AsType[smithy.APIError](err)
 	switch {
@@ -74,7 +102,7 @@ func (p *pass) start(ctx context.Context, settings config.Group, latest asg.Refr
 	default:
 		roll.RefreshID = id
 		p.move(name, refreshRunning, "")
-		p.log(name).Info("refresh started", "detail", plan.Target, "refresh", id)
+		p.log(name).Info("refresh started", "detail", roll.Target, "refresh", id)
 	}
 	return nil
 }
@@ -109,8 +137,26 @@ func preferences(settings config.Group, group asg.Group, plan groupPlan) types.R
 		// An instance is in service only once its Node is Ready, so there is no more to wait for.
 		prefs.InstanceWarmup = aws.Int32(0)
 	}
-	if roll.Canary > 0 {
-		prefs.CheckpointPercentages, prefs.CheckpointDelay = []int32{int32(roll.Canary), 100}, aws.Int32(int32(roll.CanaryTime.Seconds()))
-	}
 	return prefs
+}
+
+// awaitsPromotion is true from the end of the refresh that brings the canary, whatever the group shows by then.
+func awaitsPromotion(roll store.Roll, settings config.Group) bool {
+	isOut := roll.Canary.IsOut() || (roll.Canary.Alone && roll.FinishedID == roll.RefreshID)
+	return settings.Roll.Promote == config.Manual && isOut && roll.Replaced() < roll.Total
+}
+
+// planCanary gives the next refresh a canary, unless the roll has passed one. A canary that was cut short is begun again.
+func planCanary(roll *store.Roll, settings config.Roll, toReplace int, prefs *types.RefreshPreferences) {
+	canary := &roll.Canary
+	if canary.Alone = false; settings.Canary == 0 || canary.Passed {
+		return
+	}
+	size := (toReplace*settings.Canary + 99) / 100
+	*canary = store.Canary{Size: roll.Replaced() + size, Pods: canary.Pods, Alone: settings.Promote == config.Manual && size < toReplace}
+	prefs.CheckpointPercentages, prefs.CheckpointDelay = []int32{int32(settings.Canary), 100}, aws.Int32(int32(settings.CanaryTime.Seconds()))
+	if canary.Alone {
+		// A refresh ends at its last checkpoint.
+		prefs.CheckpointPercentages, prefs.CheckpointDelay, prefs.BakeTime = prefs.CheckpointPercentages[:1], aws.Int32(0), aws.Int32(0)
+	}
 }

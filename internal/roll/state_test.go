@@ -12,7 +12,9 @@ import (
 
 var (
 	noon   = time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
-	causes = []cause{requested, resumed, reached, refreshRunning, nothingToDo, allReplaced, someLeft, failure, cancellation, anotherFailed}
+	causes = []cause{
+		requested, resumed, reached, refreshRunning, paused, unpaused, nothingToDo, allReplaced, someLeft, failure, cancellation, anotherFailed,
+	}
 )
 
 func TestRollsTransitions(t *testing.T) {
@@ -34,7 +36,10 @@ func TestRollsTransitions(t *testing.T) {
 				require.Equal(t, store.Settling, before.State, "its drains were not waited for")
 				require.Empty(t, roll.Barred)
 			case store.Stopped:
-				require.Equal(t, store.Queued, before.State)
+				require.False(t, before.IsRolling())
+				require.Contains(t, []store.RollState{store.Queued, store.Paused}, before.State)
+			case store.Paused:
+				require.NotEqual(t, store.Settling, before.State)
 			case store.Starting, store.Refreshing, store.Settling:
 				require.NotZero(t, roll.Since, "any failure, however old, would count against it")
 			}
@@ -42,7 +47,7 @@ func TestRollsTransitions(t *testing.T) {
 				require.Equal(t, now, roll.EndedAt)
 				require.Equal(t, roll.State != store.Succeeded, roll.Barred == "v2")
 			}
-			if _, cancellable := next(roll.State, cancellation); roll.State.IsUnderWay() {
+			if _, cancellable := next(roll, cancellation); roll.State.IsUnderWay() {
 				require.True(t, cancellable)
 			}
 		}

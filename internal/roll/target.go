@@ -145,3 +145,15 @@ func (t target) drift(m asg.Member) string {
 	}
 	return why
 }
+
+// newerVersion is "" unless the group's template has a later version than the one that the group launches.
+func (v *view) newerVersion(ctx context.Context, plan groupPlan) (string, error) {
+	if plan.template.ID == "" {
+		return "", nil
+	}
+	latest, err := v.template(ctx, specOf(store.TemplateVersion{ID: plan.template.ID, Version: "$Latest"}))
+	if err != nil || latest.Version == plan.template.Version {
+		return "", err
+	}
+	return fmt.Sprintf("the template has a version %s, and the group still points at version %s", latest.Version, plan.template.Version), nil
+}

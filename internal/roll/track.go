@@ -3,6 +3,7 @@ package roll
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	"github.com/asg-drainer/asg-drainer/internal/admin"
 	"github.com/asg-drainer/asg-drainer/internal/cloud/asg"
 	"github.com/asg-drainer/asg-drainer/internal/config"
+	"github.com/asg-drainer/asg-drainer/internal/roll/judge"
 	"github.com/asg-drainer/asg-drainer/internal/store"
 )
 
@@ -27,29 +29,72 @@ func (p *pass) track(ctx context.Context, settings config.Group) error {
 	if latest.Status == types.InstanceRefreshStatusCancelling && roll.CancelledID != latest.ID {
 		roll.CancelledID, roll.CancelledAt = latest.ID, time.Now()
 	}
-	if err := p.adopt(ctx, settings, latest); err != nil || !roll.State.IsActive() {
+	if err := p.adopt(ctx, settings, latest); err != nil {
 		return err
 	}
-	staying := map[string]bool{}
-	for _, m := range p.groups[name].Members {
-		staying[m.InstanceID] = isStaying(m)
+	if !roll.IsRolling() {
+		return p.unprotect(ctx, name, latest)
 	}
-	roll.Remaining = slices.DeleteFunc(roll.Remaining, func(id string) bool { return !staying[id] })
-
+	p.count(settings)
+	judgeErr := p.judge(ctx, settings)
 	reported, err := p.Table.RollFailure(ctx, name)
+	if err == nil && reported.At.After(roll.Since) {
+		return errors.Join(p.fail(ctx, settings, latest, reported.Reason), judgeErr)
+	} else if err != nil {
+		return err
+	}
+	if roll.State == store.Refreshing {
+		p.watch(name, refreshes)
+	}
+	p.obeyFreeze(name)
 	switch {
-	case err != nil:
-	case reported.At.After(roll.Since):
-		return p.fail(ctx, settings, latest, reported.Reason)
-	case roll.State == store.Starting && !p.isReadOnly():
+	case roll.State == store.Paused:
+		err = p.keepPaused(ctx, name)
+	case roll.State == store.Starting && !p.isReadOnly() && judgeErr == nil:
 		err = p.start(ctx, settings, latest)
 	case roll.State == store.Refreshing:
-		p.watch(name, refreshes)
+		err = p.holdForQuorum(ctx, settings)
+	}
+	if err == nil && roll.State != store.Starting && roll.State != store.Refreshing {
+		err = p.unprotect(ctx, name, latest)
 	}
 	if err == nil && roll.State == store.Settling {
 		err = p.settle(ctx, settings, latest)
 	}
-	return err
+	return errors.Join(err, judgeErr)
+}
+
+// count follows the roll's instances out of service, and with them its canary.
+func (p *pass) count(settings config.Group) {
+	roll, staying := p.rolls.Of(settings.Name), map[string]bool{}
+	for _, m := range p.groups[settings.Name].Members {
+		staying[m.InstanceID] = isStaying(m)
+	}
+	roll.Remaining = slices.DeleteFunc(roll.Remaining, func(id string) bool {
+		if !staying[id] {
+			roll.Leaving = append(roll.Leaving, id)
+		}
+		return !staying[id]
+	})
+	p.forgetGone(settings.Name)
+	canary := &roll.Canary
+	if canary.Size == 0 || roll.Replaced() < canary.Size {
+		return
+	}
+	if canary.OutAt.IsZero() {
+		if canary.OutAt = time.Now(); !canary.Alone {
+			canary.Until = canary.OutAt.Add(settings.Roll.CanaryTime)
+		}
+	}
+	canary.Passed = judge.IsPastCanary(*roll, roll.Replaced())
+}
+
+func (p *pass) forgetGone(group string) {
+	roll := p.rolls.Of(group)
+	roll.Leaving = slices.DeleteFunc(roll.Leaving, func(id string) bool { return !p.groups[group].Member(id).IsLeaving() })
+	if len(roll.Leaving) == 0 {
+		roll.LeavingOmitted = 0
+	}
 }
 
 // fail ends the roll only once its refresh is cancelled, so that "failed" means that no more is replaced.
@@ -91,11 +136,7 @@ func (p *pass) adopt(ctx context.Context, settings config.Group, latest asg.Refr
 		return nil
 	}
 	if roll.State != store.Queued && roll.State != store.Starting {
-		var source *asg.Source
-		if desired := latest.Desired; desired != nil {
-			source = &asg.Source{Template: desired.LaunchTemplate, Mixed: desired.MixedInstancesPolicy}
-		}
-		plan, err := p.compare(ctx, settings, source, !latest.SkipMatching)
+		plan, err := p.compare(ctx, settings, broughtBy(latest), !latest.SkipMatching)
 		if err != nil {
 			return err
 		}
@@ -109,7 +150,7 @@ func (p *pass) adopt(ctx context.Context, settings config.Group, latest asg.Refr
 		if err != nil {
 			return err
 		}
-		p.queue(plan.RollPlan, "an instance refresh from outside").Own = own.Target
+		p.queue(plan, "an instance refresh from outside").Own = own.Target
 	}
 	roll.Since, roll.RefreshID = cmp.Or(roll.Since, latest.StartedAt), latest.ID
 	p.move(settings.Name, refreshRunning, "")
@@ -127,13 +168,17 @@ func (p *pass) watch(group string, refreshes []asg.Refresh) {
 		// It is too new to be listed.
 		return
 	}
-	switch refresh, paused := refreshes[i], p.groups[group].WhyRefreshPauses(); {
-	case refresh.IsRunning() && paused != "":
-		p.noteSuspension(group, paused)
-		roll.Reason = "paused, because " + paused
+	switch refresh, suspension := refreshes[i], p.groups[group].WhyRefreshPauses(); {
+	case refresh.IsRunning() && suspension != "":
+		p.noteSuspension(group, suspension)
+		roll.Reason = "paused, because " + suspension
 	case refresh.IsRunning():
 		p.noteSuspension(group, "")
 		roll.Reason = refresh.Reason
+	case refresh.Status == types.InstanceRefreshStatusSuccessful && roll.Canary.Alone:
+		// Starting again finds out whether the canary is really out.
+		roll.FinishedID = refresh.ID
+		p.restart(group, "")
 	case refresh.Status == types.InstanceRefreshStatusSuccessful:
 		roll.FinishedID = refresh.ID
 		p.move(group, nothingToDo, "")

@@ -35,6 +35,9 @@ type Console struct {
 func (c Console) Serve(ctx context.Context, request admin.Request) (response admin.Response) {
 	var err error
 	switch request.Verb {
+	case "config":
+		response.Deployed.Version = admin.Version
+		response.Deployed.Config, err = c.Config.EffectiveText()
 	case "doctor":
 		response.Checks = append(c.checkServices(ctx), doctor.Cluster(ctx, c.Cluster, c.Config)...)
 		if c.Targets != nil {

@@ -87,6 +87,9 @@ func (v *visit) examine(ctx context.Context, group asg.Group, resources config.R
 		v.find(admin.Failed, "onDeadline is retain, and the group has no retention policy",
 			"Set TerminateHookAbandon to retain in its instance lifecycle policy.")
 	}
+	if err := v.probe(ctx, checker); err != nil {
+		return err
+	}
 	deadlocks, err := roll.Deadlocks(ctx, checker.Volumes, v.settings, group)
 	for _, deadlock := range deadlocks {
 		v.find(admin.Failed, deadlock, "Mend it before an instance is replaced (docs/stateful.md).")
@@ -102,6 +105,25 @@ func (v *visit) examine(ctx context.Context, group asg.Group, resources config.R
 					"It may have launched before the hook existed. Attach it by hand, or terminate the instance.")
 			}
 		}
+	}
+	return err
+}
+
+// probe asks each member in service, from where a drain and a roll would ask.
+func (v *visit) probe(ctx context.Context, checker health.Checker) error {
+	if v.settings.Health.Probe.Protocol == "" {
+		return nil
+	}
+	census, err := checker.Census(ctx, []config.Group{v.settings})
+	for _, m := range census.Members {
+		if m.Err != nil && m.State == "InService" {
+			v.find(admin.Failed, fmt.Sprintf("%s fails its probe: %v", m.InstanceID, m.Err),
+				"If its service is well, set network in drainer.yaml, and let the functions' security groups reach the probe's port.")
+		}
+	}
+	if missing := census.Seats - len(census.Members); missing > 0 && v.settings.Quorum != "" {
+		v.find(admin.Failed, fmt.Sprintf("quorum %s lacks %d of this group's %d members", v.settings.Quorum, missing, census.Seats),
+			"Bring the member back. Until then no other may be replaced.")
 	}
 	return err
 }

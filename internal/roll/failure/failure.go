@@ -25,7 +25,7 @@ func (r Reporter) Report(ctx context.Context, group string, failure store.RollFa
 	if err := r.Table.NoteRollFailure(ctx, group, failure); err != nil {
 		return err
 	}
-	return r.hint(ctx, group)
+	return r.Hint(ctx, group)
 }
 
 // Nudge tells the replacer that a termination is over, if the group's roll may be waiting for that.
@@ -33,10 +33,11 @@ func (r Reporter) Nudge(ctx context.Context, group string) error {
 	if roll, err := r.Table.Roll(ctx, group); err != nil || roll.State != store.Settling {
 		return err
 	}
-	return r.hint(ctx, group)
+	return r.Hint(ctx, group)
 }
 
-func (r Reporter) hint(ctx context.Context, group string) error {
+// Hint has the replacer reconcile the group.
+func (r Reporter) Hint(ctx context.Context, group string) error {
 	body, err := json.Marshal(event.Reconcile{Event: event.ReconcileEvent, Group: group})
 	if err != nil {
 		return err

@@ -1,0 +1,25 @@
+package admin
+
+// Group is one row of drainctl groups.
+type Group struct {
+	Name      string `json:"name"`
+	Exists    bool   `json:"exists"`
+	Desired   int    `json:"desired"`
+	InService int    `json:"inService"`
+	Outdated  int    `json:"outdated"`
+	// Version is what it launches now. Problem is why that is not known.
+	Version string `json:"version,omitempty"`
+	Problem string `json:"problem,omitempty"`
+	// Hooks and MissingHooks hold terminate and launch.
+	Hooks        []string   `json:"hooks,omitempty"`
+	MissingHooks []string   `json:"missingHooks,omitempty"`
+	Quorum       Quorum     `json:"quorum,omitzero"`
+	Roll         RollStatus `json:"roll"`
+}
+
+// Quorum is the health of all of a quorum's groups.
+type Quorum struct {
+	Name  string `json:"name"`
+	Well  int    `json:"well"`
+	Seats int    `json:"seats"`
+}

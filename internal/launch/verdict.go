@@ -1,0 +1,148 @@
+package launch
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/asg-drainer/asg-drainer/internal/cloud/asg"
+	"github.com/asg-drainer/asg-drainer/internal/config"
+	"github.com/asg-drainer/asg-drainer/internal/roll/judge"
+	"github.com/asg-drainer/asg-drainer/internal/runner"
+	"github.com/asg-drainer/asg-drainer/internal/store"
+)
+
+const (
+	judgeStep = "judge"
+	// firstLook is the time that DaemonSets get to put their pods on a roll's first new nodes.
+	firstLook = 2 * time.Second
+)
+
+// awaitVerdict keeps a fit instance out while its group's roll is in doubt, since a refresh gives up an
+// old node for each one that is let in. The wait is bounded, because the launch may be a scale-out.
+func (l *launch) awaitVerdict(ctx context.Context) (runner.Wait, error) {
+	if l.earned == "" {
+		return runner.Done, nil
+	}
+	began := l.record.Began(judgeStep)
+	until := began.Add(judge.Patience(l.settings) + l.settings.Roll.Tolerance)
+	doubt, err := l.consult(ctx, began)
+	if ctx.Err() != nil {
+		return runner.Done, ctx.Err()
+	} else if err != nil {
+		doubt = "its group's roll cannot be judged: " + err.Error()
+	}
+	if doubt != "" && time.Now().Before(until) {
+		l.record.Launch.HeldUntil = until
+		return runner.Park(min(max(time.Second, time.Since(began)/10), 10*time.Second), doubt), nil
+	} else if doubt != "" {
+		l.earnedDetail += "; it could wait no longer for a verdict: " + doubt
+	}
+	l.job.Decide(l.earned, l.earnedDetail)
+	return runner.Done, nil
+}
+
+// consult returns what the instance must wait for, or "". It abandons one for which no old node should go.
+func (l *launch) consult(ctx context.Context, began time.Time) (doubt string, err error) {
+	roll, err := l.Table.Roll(ctx, l.record.Group)
+	if err != nil {
+		return "", err
+	}
+	if roll.IsRolling() && roll.State != store.Settling && l.settings.Roll.CancelOnTrouble && !l.hasOutlivedRefresh(roll) {
+		if doubt, err = l.judge(ctx, roll, began); err != nil {
+			return "", err
+		}
+		if failure, err := l.Table.RollFailure(ctx, l.record.Group); err != nil || !failure.At.After(roll.Since) {
+			return doubt, err
+		}
+		// The refresh is stopped first, or it would answer an ABANDON with another launch.
+		_, reconcileErr := l.Roller.Reconcile(ctx, l.record.Group)
+		if roll, err = l.Table.Roll(ctx, l.record.Group); err != nil || roll.IsRolling() {
+			return "the roll to fail", errors.Join(reconcileErr, err)
+		}
+	}
+	return "", l.abandonIfSurplus(ctx, roll)
+}
+
+// hasOutlivedRefresh reports whether a refresh has been cancelled since the instance was launched.
+func (l *launch) hasOutlivedRefresh(roll store.Roll) bool {
+	launched := l.machine.LaunchedAt
+	if launched.IsZero() || l.record.Origin == "AutoScalingGroup" {
+		launched = l.record.StartedAt
+	}
+	hasAnother := roll.RequestedAt.After(roll.CancelledAt) || (roll.State == store.Refreshing && roll.RefreshID != roll.CancelledID)
+	return roll.CancelledAt.After(launched) && !hasAnother
+}
+
+func (l *launch) judge(ctx context.Context, roll store.Roll, began time.Time) (doubt string, err error) {
+	if roll.State == store.Paused {
+		return "", nil
+	}
+	if doubt, err = l.quorumDoubt(ctx, roll, began); doubt != "" || err != nil {
+		return doubt, err
+	}
+	verdict, err := l.Judge.Verdict(ctx, judge.Case{Settings: l.settings, Roll: roll, Kube: &l.kube})
+	if verdict.InService == 0 && l.earned == store.Ready {
+		began = began.Add(firstLook)
+	}
+	if doubt = cmp.Or(verdict.Failure, verdict.Doubt); doubt != "" {
+		return "a verdict on the roll: " + doubt, err
+	} else if verdict.At.Before(began) {
+		return "a verdict on the roll's new nodes", err
+	}
+	return "", err
+}
+
+// quorumDoubt holds the instance until the quorum can spare whichever member the refresh chooses next.
+func (l *launch) quorumDoubt(ctx context.Context, roll store.Roll, began time.Time) (string, error) {
+	if l.settings.Quorum == "" {
+		return "", nil
+	}
+	members, err := l.Lifecycle.Members(ctx, roll.Remaining...)
+	if err != nil {
+		return "", err
+	}
+	var next []string
+	for _, m := range members {
+		if m.State == "InService" {
+			next = append(next, m.InstanceID)
+		}
+	}
+	why, err := l.Health.WhyNotChosen(ctx, l.Groups, l.settings, next...)
+	if why != "" && time.Since(began) > judge.Patience(l.settings) {
+		return why, l.failRoll(ctx, "is in place, but "+why)
+	}
+	return why, err
+}
+
+// abandonIfSurplus refuses what a cancelled refresh had launched ahead. Once in service, it would push an old node out.
+func (l *launch) abandonIfSurplus(ctx context.Context, roll store.Roll) error {
+	if !l.hasOutlivedRefresh(roll) || !l.settings.Attachments.IsEmpty() || l.settings.Role != config.Worker {
+		return nil
+	}
+	groups, err := l.Lifecycle.Groups(ctx, l.record.Group)
+	if len(groups) == 0 || !isSurplus(groups[0], l.record.InstanceID) {
+		return err
+	}
+	why := "its refresh was cancelled"
+	if roll.State == store.Failed {
+		why = "its roll has failed"
+	}
+	l.job.Abandon(store.Abandoned, why+", so no old node is given up for it")
+	return nil
+}
+
+// isSurplus picks as many of the launching instances as the group is over its size. A weighted group's size is
+// not known, so all are picked, and Auto Scaling launches again what it lacks.
+func isSurplus(group asg.Group, instanceID string) bool {
+	var launching []string
+	for _, m := range group.Members {
+		if m.IsLaunching() {
+			launching = append(launching, m.InstanceID)
+		}
+	}
+	slices.Sort(launching)
+	return group.Weighted || slices.Contains(launching[:min(len(launching), group.Surplus())], instanceID)
+}

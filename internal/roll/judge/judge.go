@@ -1,0 +1,186 @@
+// Package judge says whether a roll's new nodes are well. It records a failure, and leaves it to the roll to act.
+package judge
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/asg-drainer/asg-drainer/internal/cloud/alarm"
+	"github.com/asg-drainer/asg-drainer/internal/cloud/asg"
+	"github.com/asg-drainer/asg-drainer/internal/config"
+	"github.com/asg-drainer/asg-drainer/internal/kube/cluster"
+	"github.com/asg-drainer/asg-drainer/internal/store"
+)
+
+const (
+	// readGap is the least between two readings. In a large cluster it is readShare times as long as one takes.
+	readGap   = 500 * time.Millisecond
+	readShare = 3
+	// readLease is how long others leave the reading to the one who is making it.
+	readLease = 10 * time.Second
+)
+
+// Judge holds what every judgement needs.
+type Judge struct {
+	Lifecycle *asg.Client
+	Alarms    alarm.Reader
+	Cluster   cluster.Opener
+	Table     *store.Table
+}
+
+// Case is one roll to be judged.
+type Case struct {
+	Settings config.Group
+	Roll     store.Roll
+	Kube     *cluster.Lazy
+}
+
+// Patience is how long a pod that shows no error may take to become Ready, or a quorum to become whole.
+func Patience(settings config.Group) time.Duration {
+	if settings.Quorum != "" {
+		return max(settings.Roll.Tolerance, settings.Launch.ReadyTimeout, settings.Drain.RecoveryTimeout)
+	}
+	return max(settings.Roll.Tolerance, settings.Drain.RecoveryTimeout)
+}
+
+// Verdict returns the shared verdict, after renewing it if that is due. Its At says how new it is.
+func (j Judge) Verdict(ctx context.Context, c Case) (store.Verdict, error) {
+	var isDue, isOurs bool
+	last, err := j.Table.UpdateVerdict(ctx, c.Settings.Name, func(v *store.Verdict) {
+		// A caller may have read its roll just before a newer one took its place.
+		isOurs = !v.QueuedAt.After(c.Roll.QueuedAt) && (v.QueuedAt.Before(c.Roll.QueuedAt) || !v.Since.After(c.Roll.Since))
+		if isDue = isOurs && (!v.IsAbout(c.Roll) || !time.Now().Before(v.DueAt)); isDue {
+			*v = carried(*v, c.Roll)
+			v.DueAt = time.Now().Add(readLease)
+		}
+	})
+	if err != nil || !isOurs {
+		return store.Verdict{}, err
+	}
+	if isDue && last.Failure == "" {
+		fresh := j.read(ctx, c, last)
+		fresh.DueAt = fresh.At.Add(max(readGap, readShare*time.Since(fresh.At)))
+		last, err = j.Table.UpdateVerdict(ctx, c.Settings.Name, func(v *store.Verdict) {
+			if v.IsAbout(c.Roll) && v.At.Before(fresh.At) && v.Failure == "" {
+				*v = fresh
+			}
+		})
+	}
+	if err != nil || last.Failure == "" || !last.IsAbout(c.Roll) {
+		return last, err
+	}
+	return last, j.Table.NoteRollFailure(ctx, c.Settings.Name, store.RollFailure{At: last.At, Reason: last.Failure})
+}
+
+// Preview judges afresh, and stores nothing.
+func (j Judge) Preview(ctx context.Context, c Case) (store.Verdict, error) {
+	last, err := j.Table.Verdict(ctx, c.Settings.Name)
+	if last = carried(last, c.Roll); err != nil || last.Failure != "" {
+		return last, err
+	}
+	return j.read(ctx, c, last), nil
+}
+
+// carried is what the roll keeps of a verdict. A resumed roll starts its clocks again, and keeps its baseline.
+func carried(v store.Verdict, roll store.Roll) store.Verdict {
+	switch {
+	case v.IsAbout(roll):
+		return v
+	case v.QueuedAt.Equal(roll.QueuedAt):
+		return store.Verdict{QueuedAt: v.QueuedAt, Since: roll.Since, Broken: v.Broken, BaselineAt: v.BaselineAt, CanaryPods: v.CanaryPods}
+	}
+	return store.Verdict{QueuedAt: roll.QueuedAt, Since: roll.Since}
+}
+
+// reading is one judgement being made.
+type reading struct {
+	Judge
+	Case
+	last, verdict store.Verdict
+
+	group    asg.Group
+	machines map[string]asg.Machine
+	// outdated are the instances that the roll has yet to replace.
+	outdated map[string]bool
+}
+
+// read takes an error for a doubt, and in the end for a failure: a roll that cannot be judged must not go on.
+func (j Judge) read(ctx context.Context, c Case, last store.Verdict) store.Verdict {
+	r := &reading{Judge: j, Case: c, last: last, outdated: map[string]bool{}}
+	r.verdict = store.Verdict{
+		QueuedAt: last.QueuedAt, Since: last.Since, At: time.Now(), Broken: last.Broken, BaselineAt: last.BaselineAt,
+		CanaryPods: last.CanaryPods, Excused: slices.Clone(last.Excused), Missing: map[string]time.Time{},
+	}
+	for _, id := range c.Roll.Remaining {
+		r.outdated[id] = true
+	}
+	if err := errors.Join(r.alarms(ctx), r.nodes(ctx)); err != nil {
+		maps.Copy(r.verdict.Missing, last.Missing)
+		r.verdict.BlindSince = cmp.Or(last.BlindSince, r.verdict.At)
+		r.find("the roll cannot be judged: "+cluster.Explain(err).Error(), r.verdict.BlindSince, c.Settings.Roll.UnreachableTimeout)
+	}
+	return r.verdict
+}
+
+// find notes something that has been wrong since then, and is a failure once it has lasted.
+func (r *reading) find(what string, since time.Time, tolerance time.Duration) {
+	if since.Before(r.Roll.Since) {
+		since = r.Roll.Since
+	}
+	if r.verdict.At.Sub(since) >= tolerance {
+		r.verdict.Failure = cmp.Or(r.verdict.Failure, what)
+	}
+	r.doubt(what)
+}
+
+func (r *reading) doubt(what string) { r.verdict.Doubt = cmp.Or(r.verdict.Doubt, what) }
+
+// missingSince is when a reading first found that the instance lacked something, which it still does.
+func (r *reading) missingSince(instanceID string) time.Time {
+	r.verdict.Missing[instanceID] = cmp.Or(r.last.Missing[instanceID], r.verdict.At)
+	return r.verdict.Missing[instanceID]
+}
+
+// alarms leaves a rollback alone: an alarm that fires is often the reason for it.
+func (r *reading) alarms(ctx context.Context) error {
+	if r.Roll.Rollback {
+		return nil
+	}
+	firing, err := r.Alarms.Firing(ctx, r.Settings.Roll.Alarms)
+	r.verdict.Failure = firing
+	return err
+}
+
+func (r *reading) nodes(ctx context.Context) error {
+	groups, err := r.Lifecycle.Groups(ctx, r.Settings.Name)
+	if len(groups) == 0 {
+		return err
+	}
+	r.group = groups[0]
+	if r.machines, err = r.Lifecycle.Machines(ctx, r.group.Name); err != nil {
+		return err
+	}
+	if err := r.departures(ctx); err != nil || r.Settings.Role == config.External {
+		return err
+	}
+	if err = r.cluster(ctx); r.Settings.Role == config.ControlPlane {
+		// The roll itself may be why the API server is away.
+		return nil
+	}
+	return err
+}
+
+// isNew reports whether the instance came with the roll. One that EC2 does not show yet is newer than any.
+func (r *reading) isNew(instanceID string) bool {
+	machine, known := r.machines[instanceID]
+	return !r.outdated[instanceID] && (!known || !machine.LaunchedAt.Before(r.began()))
+}
+
+// began is in whole seconds, as AWS's times are. A refresh from outside begins before its roll is queued.
+func (r *reading) began() time.Time {
+	return slices.MinFunc([]time.Time{r.Roll.QueuedAt, r.Roll.Since}, time.Time.Compare).Truncate(time.Second)
+}

@@ -1,0 +1,122 @@
+package judge
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/asg-drainer/asg-drainer/internal/cloud/asg"
+	"github.com/asg-drainer/asg-drainer/internal/config"
+	"github.com/asg-drainer/asg-drainer/internal/kube/cluster"
+)
+
+// sampleSize is the most new nodes whose pods one reading lists. What an image breaks, it breaks on all.
+const sampleSize = 12
+
+// node is what is kept of a Node.
+type node struct {
+	name, instance string
+	readiness      corev1.ConditionStatus
+	createdAt      time.Time
+	changedAt      time.Time
+	isStartingUp   bool
+	isInService    bool
+}
+
+func (r *reading) nodeOf(full *corev1.Node) node {
+	n := node{name: full.Name, instance: cluster.InstanceID(full), readiness: cluster.Readiness(full), createdAt: full.CreationTimestamp.Time}
+	n.changedAt = n.createdAt
+	for _, condition := range full.Status.Conditions {
+		if condition.Type == corev1.NodeReady {
+			n.changedAt = endOf(condition.LastTransitionTime.Time)
+		}
+	}
+	n.isStartingUp = slices.ContainsFunc(full.Spec.Taints, func(taint corev1.Taint) bool {
+		return cluster.IsStartupTaint(taint.Key, r.Settings.Launch.StartupTaints)
+	})
+	return n
+}
+
+// endOf takes one of Kubernetes' times, which are in whole seconds, at its latest.
+func endOf(t time.Time) time.Time { return t.Add(time.Second) }
+
+func (n node) isReady() bool { return n.readiness == corev1.ConditionTrue }
+
+// cluster judges the new instances' Nodes, and then the pods on those that are Ready.
+func (r *reading) cluster(ctx context.Context) error {
+	if err := r.Kube.Open(ctx, r.Cluster); err != nil {
+		return err
+	}
+	members := map[string]asg.Member{}
+	for _, m := range r.group.Members {
+		members[m.InstanceID] = m
+	}
+	byInstance, old := map[string]node{}, map[string]bool{}
+	err := cluster.EachNode(ctx, r.Kube.Client, func(full *corev1.Node) bool {
+		n := r.nodeOf(full)
+		m, isMember := members[n.instance]
+		// A machine that changed its host name leaves a silent Node behind.
+		if isMember && !byInstance[n.instance].isReady() {
+			byInstance[n.instance] = n
+		}
+		// Nodes that are as new as ours, in any group, may have the same fault.
+		isOld := n.createdAt.Before(r.began()) && (!isMember || (!m.Counts() && !r.isNew(n.instance)))
+		if n.isReady() && (isOld || r.outdated[n.instance]) {
+			old[n.name] = isMember
+		}
+		return true
+	})
+	if err != nil {
+		return err
+	}
+	var fit []node
+	for _, m := range r.group.Members {
+		n := byInstance[m.InstanceID]
+		switch n.isInService = m.State == "InService"; {
+		case !m.Counts() || !r.isNew(m.InstanceID) || r.machines[m.InstanceID].IsDying():
+		case n.isReady() && (n.isInService || !n.isStartingUp):
+			fit = append(fit, n)
+		case n.isInService:
+			if err := r.judgeUnready(ctx, m.InstanceID, n); err != nil {
+				return err
+			}
+		}
+	}
+	return r.pods(ctx, r.sample(fit), old)
+}
+
+// judgeUnready is for an instance in service. Without a gate, it may not have joined yet.
+func (r *reading) judgeUnready(ctx context.Context, instanceID string, n node) error {
+	isGated := r.Settings.Launch.Gate && r.Settings.Role == config.Worker
+	wasReady := n.name != "" && n.changedAt.Sub(n.createdAt) > 2*time.Second
+	if !isGated && !wasReady {
+		return nil
+	}
+	if excused, err := r.isExcused(ctx, instanceID); excused || err != nil {
+		return err
+	}
+	name, tolerance := fmt.Sprintf("the new node %s (%s)", r.machines[instanceID].PrivateDNS, instanceID), r.Settings.Roll.Tolerance
+	if n.name == "" {
+		r.find(name+" is no longer a Node", r.missingSince(instanceID), tolerance)
+	} else {
+		r.find(fmt.Sprintf("the new node %s (%s) has stopped being Ready", n.name, instanceID), n.changedAt, tolerance)
+	}
+	return nil
+}
+
+// sample takes the first to come, which have run longest, and the last, which are at the gate.
+func (r *reading) sample(fit []node) []node {
+	for _, n := range fit {
+		if n.isInService {
+			r.verdict.InService++
+		}
+	}
+	slices.SortStableFunc(fit, func(a, b node) int { return a.changedAt.Compare(b.changedAt) })
+	if len(fit) <= sampleSize {
+		return fit
+	}
+	return slices.Concat(fit[:sampleSize/2], fit[len(fit)-sampleSize/2:])
+}

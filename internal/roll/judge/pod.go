@@ -1,0 +1,86 @@
+package judge
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// family is the pods that should behave alike: those of one controller, from one version of its template.
+type family struct {
+	namespace  string
+	controller types.UID
+	// selector picks the version.
+	selector string
+	isDaemon bool
+}
+
+// pod is what is kept of a pod.
+type pod struct {
+	family
+	name, node string
+	isReady    bool
+	// sign is the error that it shows, if it shows one.
+	sign string
+	// since is when it last became Ready, or stopped being so. crashedAt is when a container last ended in error.
+	since, crashedAt time.Time
+}
+
+// podOf is false for a pod that says nothing of its node: one that runs once, is ending, or has no siblings.
+func podOf(full *corev1.Pod) (pod, bool) {
+	owner := metav1.GetControllerOf(full)
+	runsOnce := full.Spec.RestartPolicy == corev1.RestartPolicyNever || full.Spec.RestartPolicy == corev1.RestartPolicyOnFailure
+	if owner == nil || runsOnce || full.DeletionTimestamp != nil || full.Status.Phase == corev1.PodSucceeded {
+		return pod{}, false
+	}
+	p := pod{
+		family: family{namespace: full.Namespace, controller: owner.UID, isDaemon: owner.Kind == "DaemonSet"},
+		name:   full.Namespace + "/" + full.Name, node: full.Spec.NodeName, since: endOf(full.CreationTimestamp.Time),
+	}
+	for _, label := range []string{appsv1.DefaultDeploymentUniqueLabelKey, appsv1.ControllerRevisionHashLabelKey} {
+		if hash := full.Labels[label]; hash != "" {
+			p.selector = label + "=" + hash
+		}
+	}
+	for _, c := range full.Status.Conditions {
+		if c.Type == corev1.PodReady {
+			p.isReady, p.since = c.Status == corev1.ConditionTrue, endOf(c.LastTransitionTime.Time)
+		}
+	}
+	for _, c := range slices.Concat(full.Status.InitContainerStatuses, full.Status.ContainerStatuses) {
+		if last := cmp.Or(c.State.Terminated, c.LastTerminationState.Terminated); last != nil && last.ExitCode != 0 && !c.Ready {
+			p.sign = cmp.Or(p.sign, last.Reason, "Error")
+		} else if last != nil && last.ExitCode != 0 && last.FinishedAt.After(p.crashedAt) {
+			p.crashedAt = last.FinishedAt.Time
+		}
+		if w := c.State.Waiting; w != nil && !slices.Contains([]string{"", "ContainerCreating", "PodInitializing"}, w.Reason) {
+			p.sign = w.Reason
+		}
+	}
+	// A pod that has failed for good has been replaced, and is only a record.
+	return p, full.Status.Phase != corev1.PodFailed
+}
+
+// isBroken is false of a pod that is merely starting.
+func (p pod) isBroken(now time.Time, tolerance time.Duration) bool {
+	return !p.isReady && (p.sign != "" || now.Sub(p.since) >= tolerance)
+}
+
+// tally counts a family's pods on old nodes.
+type tally struct{ well, broken int }
+
+func (t *tally) add(p pod, now time.Time, tolerance time.Duration) {
+	if p.isReady {
+		t.well++
+	} else if p.isBroken(now, tolerance) {
+		t.broken++
+	}
+}
+
+// isWell lets a large workload have the few sick pods that it always has.
+func (t tally) isWell() bool { return t.well > 0 && t.broken*10 <= t.well+t.broken }
