@@ -2,15 +2,17 @@ package infra
 
 import (
 	"archive/zip"
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 )
 
-const functionPackages = "github.com/asg-drainer/asg-drainer/lambda/"
+const module = "github.com/asg-drainer/asg-drainer"
 
 // bundle returns a new folder with a function's binary and the configuration, which travels in
 // the zip because environment variables hold only 4 KB.
@@ -41,13 +43,21 @@ func (in *Installation) bundle(program string) (dir string, err error) {
 // the binary the same on every machine, so that a deploy with no change changes nothing.
 func build(program, output string) error {
 	// Without the tag, net/rpc keeps the linker from dropping unused methods, which doubles the binary.
-	cmd := exec.Command("go", "build", "-tags=lambda.norpc", "-trimpath", "-buildvcs=false", "-ldflags=-s -w",
-		"-o", output, functionPackages+program)
+	cmd := exec.Command("go", "build", "-tags=lambda.norpc", "-trimpath", "-buildvcs=false",
+		"-ldflags=-s -w -X "+module+"/internal/admin.Version="+version(), "-o", output, module+"/lambda/"+program)
 	cmd.Env = append(os.Environ(), "GOOS=linux", "GOARCH=arm64", "CGO_ENABLED=0")
 	if said, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("go build: %w\n%s", err, said)
 	}
 	return nil
+}
+
+// version is the one that the app's module requires, or else that of the checkout.
+func version() string {
+	listed, _ := exec.Command("go", "list", "-m", "-f", "{{if not .Replace}}{{.Version}}{{end}}:{{.Dir}}", module).Output()
+	required, dir, _ := strings.Cut(strings.TrimSpace(string(listed)), ":")
+	described, _ := exec.Command("git", "-C", dir, "describe", "--tags", "--always", "--dirty").Output()
+	return cmp.Or(required, strings.TrimSpace(string(described)), "development")
 }
 
 func extract(zipPath, output string) error {

@@ -16,13 +16,20 @@ func (in *Installation) addReplacer() (err error) {
 	}
 	allow(in.Replacer, []string{
 		"autoscaling:DescribeInstanceRefreshes", "ec2:DescribeLaunchTemplateVersions", "ec2:DescribeInstanceTypes",
+		"autoscaling:DescribeScalingActivities",
 	}, everything)
+	if len(in.cfg.RollAlarms()) > 0 {
+		// With any narrower resource, composite alarms are left out of the answer.
+		allow(in.Replacer, []string{"cloudwatch:DescribeAlarms"}, everything)
+	}
+	// LaunchInstances makes a fleet as its caller, which RunInstances and PassRole below then limit.
+	allow(in.Replacer, []string{"ec2:CreateFleet"}, everything)
 
 	// Starting a refresh is a dry run of the launch, made as the caller.
 	runInstances := statement([]string{"ec2:RunInstances"}, everything)
 	in.Replacer.AddToRolePolicy(when(runInstances, "ArnLike", "ec2:LaunchTemplate", in.arn("ec2", "launch-template/*")))
 	createTags := statement([]string{"ec2:CreateTags"}, everything)
-	in.Replacer.AddToRolePolicy(when(createTags, "StringEquals", "ec2:CreateAction", new("RunInstances")))
+	in.Replacer.AddToRolePolicy(when(createTags, "StringEquals", "ec2:CreateAction", new("RunInstances"), new("CreateFleet")))
 	var roles []string
 	parameters := []*string{in.publicARN("ssm", "parameter/aws/service/*")}
 	for _, group := range in.cfg.Profiles() {
@@ -42,7 +49,8 @@ func (in *Installation) addReplacer() (err error) {
 	in.allowKeys()
 	onGroups := []string{
 		"autoscaling:RecordLifecycleActionHeartbeat", "autoscaling:CompleteLifecycleAction",
-		"autoscaling:StartInstanceRefresh", "autoscaling:CancelInstanceRefresh",
+		"autoscaling:StartInstanceRefresh", "autoscaling:CancelInstanceRefresh", "autoscaling:SetInstanceProtection",
+		"autoscaling:LaunchInstances", "autoscaling:TerminateInstanceInAutoScalingGroup",
 	}
 	if in.cfg.AnyGroup(func(g config.Group) bool { return g.Health.Heal }) {
 		onGroups = append(onGroups, "autoscaling:SetInstanceHealth")

@@ -36,6 +36,7 @@ const (
 	fromStack      kind = "a CloudFormation request"
 	consoleCommand kind = "a drainctl command"
 	rollCommand    kind = "a roll command"
+	replaceCommand kind = "a replace command"
 	unhookCommand  kind = "an unhook command"
 )
 
@@ -51,6 +52,8 @@ func (p payload) kind() kind {
 		return consoleCommand
 	case p.Roll != nil:
 		return rollCommand
+	case p.Replace != nil:
+		return replaceCommand
 	case p.Unhook:
 		return unhookCommand
 	}

@@ -96,7 +96,8 @@ func TestChoreThatFailsIsCountedForItsAlarm(t *testing.T) {
 
 func TestCommandsThatOnlyReadWriteNothingAndStartNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		in := newIdle(t, "")
+		// No instance joins this cluster, which behind a gate would fail the roll.
+		in := newIdle(t, "launch: {gate: false}")
 		require.NoError(t, sandbox.Release(t.Context(), in.cloud, "workers", "ami-0123456789abcdef0"))
 		restore := in.cloud.Fail("autoscaling:StartInstanceRefresh", 500, "InternalFailure", "not now")
 		require.Contains(t, in.mustInvoke("replacer", `{"roll":{"verb":"start","ignoreBlockers":true}}`), `"state":"starting"`)
@@ -110,6 +111,7 @@ func TestCommandsThatOnlyReadWriteNothingAndStartNothing(t *testing.T) {
 		}
 		requireReadOnly("status", `"state":"starting"`)
 		requireReadOnly("plan", `"replace":[{`)
+		requireReadOnly("groups", `"outdated":2`)
 
 		// No event is delivered here, so only the command itself can have worked this out.
 		in.mustInvoke("replacer", string(awssim.ScheduledEvent()))

@@ -2,20 +2,27 @@ package app
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/aws/aws-lambda-go/cfn"
 	"github.com/aws/aws-lambda-go/events"
 	"github.com/aws/aws-lambda-go/lambda"
+	"github.com/aws/aws-sdk-go-v2/service/cloudwatch"
 	"github.com/aws/aws-sdk-go-v2/service/secretsmanager"
 
 	"github.com/asg-drainer/asg-drainer/internal/admin"
 	"github.com/asg-drainer/asg-drainer/internal/alert/webhook"
+	"github.com/asg-drainer/asg-drainer/internal/cloud/alarm"
+	"github.com/asg-drainer/asg-drainer/internal/config"
 	"github.com/asg-drainer/asg-drainer/internal/discover"
 	"github.com/asg-drainer/asg-drainer/internal/event"
 	"github.com/asg-drainer/asg-drainer/internal/heal"
 	"github.com/asg-drainer/asg-drainer/internal/launch"
+	"github.com/asg-drainer/asg-drainer/internal/replace"
 	"github.com/asg-drainer/asg-drainer/internal/roll"
+	"github.com/asg-drainer/asg-drainer/internal/roll/failure"
+	"github.com/asg-drainer/asg-drainer/internal/roll/judge"
 	"github.com/asg-drainer/asg-drainer/internal/runner"
 )
 
@@ -24,14 +31,21 @@ func Replacer(env Environment) lambda.Handler {
 	cfg := env.Config
 	r := env.runner(event.Launching, cfg.ReplacerTiming(), env.Resources.LaunchQueue)
 	checker := env.checker(r.Lifecycle)
+	verdicts := judge.Judge{
+		Lifecycle: r.Lifecycle, Alarms: alarm.Reader{Client: cloudwatch.NewFromConfig(env.AWS)}, Cluster: env.Cluster, Table: r.Table,
+	}
 	roller := &roll.Roller{
 		Installation: cfg.Name, Groups: cfg.Groups, MaxGroups: cfg.RollMaxGroups, MaxConcurrent: cfg.MaxConcurrent,
-		Hook: cfg.TerminateHook(), Timing: r.Timing,
+		Hook: cfg.TerminateHook(), Hooks: func(g config.Group) []event.HookSpec { return event.Hooks(cfg, g) }, Timing: r.Timing, Judge: verdicts,
 		Lifecycle: r.Lifecycle, Health: checker, Cluster: env.Cluster, Table: r.Table, Alerts: r.Alerts, Log: r.Log,
 	}
 	flow := &launch.Flow{
 		Installation: cfg.Name, Settings: cfg.Group, Cluster: env.Cluster, Lifecycle: r.Lifecycle, Volumes: checker.Volumes,
-		Table: r.Table, Observed: r.Table.Observed(cfg.Cluster.Name), Roller: roller,
+		Table: r.Table, Observed: r.Table.Observed(cfg.Cluster.Name), Roller: roller, Judge: verdicts, Health: checker, Groups: cfg.Groups,
+	}
+	replacer := replace.Replacer{
+		Groups: cfg.Groups, Hook: cfg.TerminateHook(), Lifecycle: r.Lifecycle, Health: checker, Cluster: env.Cluster, Table: r.Table,
+		Alerts: r.Alerts, Log: r.Log, Hint: failure.Reporter{SQS: r.Queue.Client, LaunchQueue: r.Queue.URL}.Hint,
 	}
 	healer := heal.Healer{
 		Groups: cfg.Groups, Hook: cfg.TerminateHook(), Checker: checker, Cluster: env.Cluster, Table: r.Table, Alerts: r.Alerts, Log: r.Log,
@@ -40,14 +54,23 @@ func Replacer(env Environment) lambda.Handler {
 		Config: cfg, Resources: env.Resources, Lifecycle: r.Lifecycle, Table: r.Table, Alerts: r.Alerts, Log: r.Log,
 	}
 	poster := webhook.Poster{Secrets: secretsmanager.NewFromConfig(env.AWS), Secret: cfg.Alerts.WebhookSecret}
-	r.Plan, r.Peek, r.Reconcile = flow.Plan, flow.Peek, roller.Hint
+	r.Plan, r.Peek = flow.Plan, flow.Peek
+	r.Reconcile = func(ctx context.Context, group string) (bool, error) {
+		rolling, rollErr := roller.Hint(ctx, group)
+		replacing, replaceErr := replacer.Advance(ctx)
+		return rolling || replacing, errors.Join(rollErr, replaceErr)
+	}
 	r.Chores = []runner.Chore{
 		{Name: "healing", Do: healer.Sweep}, {Name: "rolls", Do: roller.Sweep}, {Name: "discovery", Do: discoverer.Sweep},
+		{Name: "replacements", Do: func(ctx context.Context) error { _, err := replacer.Advance(ctx); return err }},
 	}
 
 	serves := env.shared(r, nil, nil)
 	serves[rollCommand] = handler(func(ctx context.Context, command admin.Command) (admin.RollResponse, error) {
 		return roller.Serve(ctx, *command.Roll), nil
+	})
+	serves[replaceCommand] = handler(func(ctx context.Context, command admin.Command) (admin.ReplaceResponse, error) {
+		return replacer.Serve(ctx, *command.Replace), nil
 	})
 	serves[unhookCommand] = handler(func(ctx context.Context, _ nothing) (nothing, error) {
 		if !cfg.Discover {

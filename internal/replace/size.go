@@ -1,0 +1,99 @@
+package replace
+
+import (
+	"context"
+	"time"
+
+	"github.com/asg-drainer/asg-drainer/internal/store"
+)
+
+// The group's size is never written. The one instance that a replacement adds is taken back by terminating one
+// instance with a decrement, which leaves whatever an autoscaler has done meanwhile as it is.
+
+// terminate stores its intent first, so that of two invocations only one makes the call.
+func (r *run) terminate(ctx context.Context, instanceID string) error {
+	shrink, err := r.isOneTooLarge(ctx)
+	if err != nil {
+		return err
+	}
+	r.item.TerminatedAt = time.Now()
+	if err := r.save(ctx); err != nil {
+		return err
+	}
+	return r.Lifecycle.Terminate(ctx, instanceID, shrink)
+}
+
+// isOneTooLarge reports whether the desired capacity still has our one in it. Cluster Autoscaler and Terraform
+// write absolute sizes, and so can take it out. The group then has, or has had, more instances than it wants.
+func (r *run) isOneTooLarge(ctx context.Context) (bool, error) {
+	if !r.item.NewFirst || r.group.Surplus() > 0 || r.group.Desired <= r.group.Minimum {
+		return false, nil
+	}
+	causes, err := r.Lifecycle.Terminations(ctx, r.item.Group, r.item.BeganAt)
+	for _, cause := range causes {
+		if cause.IsSurplus() {
+			return false, nil
+		}
+	}
+	return true, err
+}
+
+// explainDeparture is for an old instance that has left service, by our call or without it.
+func (r *run) explainDeparture(ctx context.Context) error {
+	if !r.item.TerminatedAt.IsZero() {
+		return r.enter(ctx, store.Draining, "")
+	}
+	if tooLarge, err := r.isOneTooLarge(ctx); err != nil {
+		return err
+	} else if tooLarge {
+		return r.enter(ctx, store.Undoing, "it left service by itself, so the new instance is not needed")
+	}
+	return r.enter(ctx, store.Draining, "")
+}
+
+// undo takes the new instance back, or the one that Auto Scaling has launched in its place.
+func (r *run) undo(ctx context.Context) (waiting string, err error) {
+	item := &r.item
+	finish := func(size string) (string, error) { return "", r.enter(ctx, store.NotReplaced, item.Reason+". "+size) }
+	const restored = "The group has its size back"
+	if !item.TerminatedAt.IsZero() {
+		if !r.group.Member(item.NewID).Counts() {
+			return finish(restored)
+		} else if time.Since(item.TerminatedAt) < staleReads {
+			return "", nil
+		}
+	}
+	if !r.group.Member(item.NewID).Counts() {
+		if tooLarge, err := r.isOneTooLarge(ctx); err != nil {
+			return "", err
+		} else if !tooLarge {
+			return finish(restored)
+		}
+		substitute, err := r.newest(ctx)
+		if err != nil || (substitute == "" && time.Since(item.StageAt) < r.settings.Launch.ReadyTimeout) {
+			return "", err
+		} else if substitute == "" {
+			return finish("The group's desired capacity may still be one higher than it was")
+		}
+		item.NewID = substitute
+	}
+	if r.group.Member(item.NewID).State != "InService" {
+		return "", nil
+	}
+	if err := r.terminate(ctx, item.NewID); err != nil {
+		return "", err
+	}
+	return finish(restored)
+}
+
+// newest is the latest instance that the group has launched since the replacement began, or "".
+func (r *run) newest(ctx context.Context) (instanceID string, err error) {
+	machines, err := r.Lifecycle.Machines(ctx, r.item.Group)
+	latest := r.item.BeganAt.Truncate(time.Second)
+	for _, m := range r.group.Members {
+		if at := machines[m.InstanceID].LaunchedAt; m.Counts() && !at.Before(latest) {
+			instanceID, latest = m.InstanceID, at
+		}
+	}
+	return instanceID, err
+}

@@ -1,0 +1,189 @@
+package replace
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/asg-drainer/asg-drainer/internal/cloud/asg"
+	"github.com/asg-drainer/asg-drainer/internal/cloud/health"
+	"github.com/asg-drainer/asg-drainer/internal/config"
+	"github.com/asg-drainer/asg-drainer/internal/event"
+	"github.com/asg-drainer/asg-drainer/internal/kube/cluster"
+	"github.com/asg-drainer/asg-drainer/internal/store"
+)
+
+// staleReads is how long a description from Auto Scaling may lag behind a change.
+const staleReads = time.Minute
+
+func (r *run) begin(ctx context.Context) (waiting string, err error) {
+	if r.behind != "" {
+		return "the replacement of " + r.behind + ", which comes first", nil
+	}
+	if state := r.group.Member(r.item.InstanceID).State; state != "InService" {
+		return "", r.enter(ctx, store.NotReplaced, "it left service before its turn")
+	}
+	if freeze, err := r.Table.Freeze(ctx); err != nil || freeze.IsOn() {
+		return "everything is " + freeze.String(), err
+	}
+	if why, err := r.obstacle(ctx, r.group); why != "" || err != nil {
+		return why, err
+	}
+	r.item.BeganAt = time.Now()
+	if why := whyOldFirst(r.settings, r.group); why != "" && r.item.NewFirst {
+		return "", r.enter(ctx, store.NotReplaced, "the new node can no longer come first, since "+why)
+	} else if !r.item.NewFirst {
+		return "", r.enter(ctx, store.Terminating, "")
+	}
+	r.item.Token = rand.Text()
+	return "", r.enter(ctx, store.Launching, "")
+}
+
+func (r *run) launch(ctx context.Context) (waiting string, err error) {
+	r.item.NewID, err = r.Lifecycle.Launch(ctx, r.item.Group, r.item.Zone, r.item.Token)
+	switch refusal := asg.RefusalOf(err); {
+	case err == nil:
+		return "", r.enter(ctx, store.Booting, "")
+	case refusal == "AccessDenied" || refusal == "UnauthorizedOperation":
+		return "", r.enter(ctx, store.NotReplaced, err.Error()+"; a launch needs the nodes' role in roll.nodeRoles")
+	case refusal != "" || errors.Is(err, asg.ErrNotLaunched):
+		return "", r.enter(ctx, store.NotReplaced, err.Error())
+	}
+	return "", err
+}
+
+func (r *run) awaitNew(ctx context.Context) (waiting string, err error) {
+	member, age := r.group.Member(r.item.NewID), time.Since(r.item.StageAt)
+	record, err := r.Table.Record(ctx, event.Launching, r.item.NewID)
+	if err != nil {
+		return "", err
+	}
+	switch {
+	case record.Outcome == store.NotReady || record.Outcome == store.Abandoned:
+		return "", r.enter(ctx, store.Undoing, "the new instance "+r.item.NewID+" "+record.Detail)
+	case !member.Counts() && (member.State != "" || age > staleReads):
+		return "", r.enter(ctx, store.Undoing, "the new instance "+r.item.NewID+" went away")
+	case member.State != "InService":
+		waiting = cmp.Or(record.Waiting, "it is booting")
+	default:
+		if waiting, err = r.whyUnfit(ctx, r.item.NewID); err != nil {
+			waiting = err.Error()
+		}
+	}
+	// An instance that is still launching cannot be terminated with a decrement. Its gate has the same timeout.
+	if waiting != "" && member.State == "InService" && age > r.settings.Launch.ReadyTimeout {
+		return "", r.enter(ctx, store.Undoing, fmt.Sprintf("the new instance %s was not fit after %s: %s", r.item.NewID, span(age), waiting))
+	} else if waiting != "" {
+		return "the new instance " + r.item.NewID + ": " + waiting, nil
+	}
+	return "", r.enter(ctx, store.Terminating, "")
+}
+
+func span(d time.Duration) string { return d.Round(time.Second).String() }
+
+// whyUnfit checks an instance in service again, since its group may have no gate.
+func (r *run) whyUnfit(ctx context.Context, instanceID string) (string, error) {
+	if r.settings.Health.Probe.Protocol != "" {
+		census, err := r.Health.Census(ctx, []config.Group{r.settings})
+		if census.Count(func(m health.Member) bool { return m.InstanceID == instanceID && m.Err == nil }) == 0 {
+			return "it does not pass its probe", err
+		}
+	}
+	if r.settings.Role == config.External {
+		return "", nil
+	}
+	machine, err := r.Lifecycle.Machine(ctx, instanceID)
+	if err != nil {
+		return "", err
+	}
+	client, disconnect, err := r.Cluster.Connect(ctx)
+	if err != nil {
+		return "", cluster.Explain(err)
+	}
+	defer disconnect()
+	node, err := cluster.FindNode(ctx, client, instanceID, []string{machine.PrivateDNS, instanceID}, func(*corev1.Node) {})
+	if node == nil || cluster.Readiness(node) != corev1.ConditionTrue {
+		return "its Node is not Ready", cluster.Explain(err)
+	}
+	return "", nil
+}
+
+// terminateOld makes every check again, since this is the one step that cannot be undone.
+func (r *run) terminateOld(ctx context.Context) (waiting string, err error) {
+	item := &r.item
+	if r.group.Member(item.InstanceID).State != "InService" {
+		return "", r.explainDeparture(ctx)
+	}
+	if time.Since(item.TerminatedAt) < staleReads {
+		return "the group to show whether it has taken the termination", nil
+	}
+	if freeze, err := r.Table.Freeze(ctx); err != nil || freeze.IsOn() {
+		return "everything is " + freeze.String(), err
+	}
+	if item.NewFirst && r.group.Member(item.NewID).State != "InService" {
+		return "", r.enter(ctx, store.Booting, "")
+	}
+	why, err := r.Health.WhyNotChosen(ctx, r.Groups, r.settings, item.InstanceID)
+	if why != "" && time.Since(item.StageAt) > r.settings.Launch.ReadyTimeout {
+		return "", r.giveUp(ctx, why)
+	} else if why != "" || err != nil {
+		return why, err
+	}
+	if err = r.terminate(ctx, item.InstanceID); asg.RefusalOf(err) == "AccessDenied" {
+		return "", r.giveUp(ctx, err.Error())
+	} else if err != nil {
+		return "", err
+	}
+	return "", r.enter(ctx, store.Draining, "")
+}
+
+func (r *run) giveUp(ctx context.Context, why string) error {
+	if r.item.TerminatedAt = (time.Time{}); r.item.NewFirst {
+		return r.enter(ctx, store.Undoing, why)
+	}
+	return r.enter(ctx, store.NotReplaced, why)
+}
+
+// awaitEnd follows the drain, and then the instance that Auto Scaling launches for one that went first.
+func (r *run) awaitEnd(ctx context.Context) (waiting string, err error) {
+	item := &r.item
+	record, err := r.Table.Record(ctx, event.Terminating, item.InstanceID)
+	member := r.group.Member(item.InstanceID)
+	isOurs := record.StartedAt.After(item.AskedAt.Add(-staleReads))
+	switch {
+	case err != nil:
+		return "", err
+	case isOurs && record.IsOpen():
+		return "its drain: " + cmp.Or(record.Waiting, record.Step), nil
+	case isOurs && (record.Outcome == store.Forced || record.Outcome == store.Retained || record.Outcome == store.Expired):
+		return "", r.enter(ctx, store.NotReplaced, fmt.Sprintf("its drain ended as %s: %s", record.Outcome, record.Detail))
+	case member.IsLeaving() || member.State == "InService":
+		return "it to terminate", nil
+	case item.NewFirst:
+		return "", r.enter(ctx, store.Replaced, "replaced by "+item.NewID)
+	}
+	if item.NewID, err = r.newest(ctx); err != nil {
+		return "", err
+	}
+	if waiting = "Auto Scaling to launch a new instance"; r.group.Member(item.NewID).State == "InService" {
+		if waiting, err = r.whyUnfit(ctx, item.NewID); err != nil {
+			waiting = err.Error()
+		}
+	} else if item.NewID != "" {
+		waiting = "it is not in service"
+	}
+	if waiting == "" {
+		return "", r.enter(ctx, store.Replaced, "replaced by "+item.NewID)
+	} else if item.NewID != "" {
+		waiting = "the new instance " + item.NewID + ": " + waiting
+	}
+	if since := cmp.Or(record.ClosedAt, item.StageAt); time.Since(since) > r.settings.Launch.ReadyTimeout+staleReads {
+		return "", r.enter(ctx, store.NotReplaced, "it has gone, and nothing has taken its place. It last waited for "+waiting)
+	}
+	return waiting, nil
+}
