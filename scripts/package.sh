@@ -11,7 +11,8 @@ mkdir -p dist
 files=()
 
 for program in drainer replacer; do
-  GOOS=linux GOARCH=arm64 go build -tags=lambda.norpc -trimpath -buildvcs=false -ldflags='-s -w' -o "$work/bootstrap" "./lambda/$program"
+  GOOS=linux GOARCH=arm64 go build -tags=lambda.norpc -trimpath -buildvcs=false -o "$work/bootstrap" \
+    -ldflags="-s -w -X github.com/asg-drainer/asg-drainer/internal/admin.Version=$version" "./lambda/$program"
   rm -f "dist/$program.zip"
   zip -qjX "dist/$program.zip" "$work/bootstrap"
   files+=("$program.zip")

@@ -46,6 +46,10 @@ func (a account) resolve(ctx context.Context, name string) (instanceID string, e
 		return response.Instance, nil
 	}
 	id, ec2Err := asg.New(a.aws).InstanceNamed(ctx, name)
+	// A machine that has gone may still have steps to run.
+	if i := slices.IndexFunc(records, func(r store.Record) bool { return r.Node.Name == name }); id == "" && i >= 0 {
+		return records[i].InstanceID, nil
+	}
 	if id == "" {
 		unknown := fmt.Errorf("%q is not an instance id, nor the name of a node or an instance", name)
 		return "", errors.Join(unknown, recordsErr, clusterErr, ec2Err)

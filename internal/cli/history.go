@@ -58,17 +58,21 @@ func (s *session) historyCommand() *cobra.Command {
 	const short = "Show each instance's last finished actions, newest first"
 	cmd := s.command("history [INSTANCE]", short, "history --limit 10", cobra.MaximumNArgs(1),
 		func(ctx context.Context, a account, arguments []string) error {
-			all := []Finished{}
+			all, isKnown := []Finished{}, len(arguments) == 0
 			for _, transition := range transitions {
 				records, err := a.table().AllRecords(ctx, transition)
 				if err != nil {
 					return err
 				}
 				for _, r := range records {
-					if !r.EndedAt.IsZero() && (len(arguments) == 0 || arguments[0] == r.InstanceID || arguments[0] == r.Node.Name) {
+					isMeant := len(arguments) == 0 || arguments[0] == r.InstanceID || arguments[0] == r.Node.Name
+					if isKnown = isKnown || isMeant; isMeant && !r.EndedAt.IsZero() {
 						all = append(all, finished(r))
 					}
 				}
+			}
+			if !isKnown {
+				return fmt.Errorf("there is no record of %q in the past 30 days", arguments[0])
 			}
 			slices.SortFunc(all, func(x, y Finished) int { return y.EndedAt.Compare(x.EndedAt) })
 			all = all[:min(uint(len(all)), limit)]

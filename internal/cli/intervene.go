@@ -78,6 +78,8 @@ func (s *session) extend(ctx context.Context, a account, arguments []string) err
 	}
 	var deadline time.Time
 	err = a.intervene(ctx, hook, store.Record{}, func(record *store.Record) (_ string, err error) {
+		// A node that is still frozen stops its timers again when it wakes.
+		record.Drain.Thaw()
 		record.Drain.Pause(false)
 		if deadline, err = extended(*record, by, time.Now()); err != nil {
 			return "", err

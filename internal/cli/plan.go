@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -24,24 +25,32 @@ func (s *session) planCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			plan := response.Plan
-			if slices.ContainsFunc(plan.Workloads, func(o drain.Outlook) bool { return o.Effect == drain.Blocked }) || len(plan.Blockers) > 0 {
-				err = errors.New("the drain would block")
-			}
-			if len(plan.LocalPVCs) > 0 {
-				err = errors.Join(err, errors.New("data would be lost"))
-			}
+			blocks, loses := harmOf(response.Plan)
 			if s.json {
-				return errors.Join(err, printJSON(s.out, plan))
+				return errors.Join(blocks, loses, printJSON(s.out, response.Plan))
 			}
-			fmt.Fprintf(s.out, "%s (%s, node %s): %d pods to evict; after %s: %s\n",
-				plan.Instance, plan.Group, cmp.Or(plan.Node, "none"), plan.Pods, plan.Deadline, plan.OnDeadline)
-			if plan.MissingHook != "" {
-				printSection(s.out, "NO HOOK", "its group lacks "+plan.MissingHook+", so none of this would happen: it would go undrained")
-			}
-			printSection(s.out, "evict", plan.Order...)
-			printSection(s.out, "waits for", plan.Waits...)
-			printFindings(s.out, plan.Findings)
-			return err
+			printPlan(s.out, response.Plan)
+			return errors.Join(blocks, loses)
 		})
+}
+
+func harmOf(plan admin.Plan) (blocks, loses error) {
+	if slices.ContainsFunc(plan.Workloads, func(o drain.Outlook) bool { return o.Effect == drain.Blocked }) || len(plan.Blockers) > 0 {
+		blocks = errors.New("the drain would block")
+	}
+	if len(plan.LocalPVCs) > 0 {
+		loses = errors.New("data would be lost")
+	}
+	return blocks, loses
+}
+
+func printPlan(out io.Writer, plan admin.Plan) {
+	fmt.Fprintf(out, "%s (%s, node %s): %d pods to evict; after %s: %s\n",
+		plan.Instance, plan.Group, cmp.Or(plan.Node, "none"), plan.Pods, plan.Deadline, plan.OnDeadline)
+	if plan.MissingHook != "" {
+		printSection(out, "NO HOOK", "its group lacks "+plan.MissingHook+", so none of this would happen: it would go undrained")
+	}
+	printSection(out, "evict", plan.Order...)
+	printSection(out, "waits for", plan.Waits...)
+	printFindings(out, plan.Findings)
 }

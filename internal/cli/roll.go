@@ -4,38 +4,38 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/asg-drainer/asg-drainer/internal/admin"
-	"github.com/asg-drainer/asg-drainer/internal/runner"
 	"github.com/asg-drainer/asg-drainer/internal/store"
 )
 
-const (
-	waitPoll = 2 * time.Second
-	// waitPatience is how long --wait bears with a function that does not answer.
-	waitPatience = 2 * time.Minute
-)
+// versionPattern is what --to takes.
+var versionPattern = regexp.MustCompile(`^(lt-[0-9a-f]+:)?[1-9][0-9]{0,9}$`)
 
 func (s *session) rollCommand() *cobra.Command {
-	group := parent("roll", "Replace the instances that are out of date")
+	group := parent("roll", "Replace the instances that are out of date", s.rollHistoryCommand())
 	for _, verb := range [][3]string{
 		{"plan", "Show what a roll would do and how long it would take, and change nothing", "plan workers-a"},
 		{"start", "Roll the groups, roll.maxGroups at a time", "start --wait"},
 		{"status", "Show each group's latest roll", "status --json"},
 		{"cancel", "Stop a roll; instances already terminating still go", "cancel workers-a"},
-		{"resume", "Retry what failed, and go on from there", "resume --wait"},
-		{"rollback", "Return to the version that the instances ran", "rollback workers-a --wait"},
+		{"pause", "Choose no further node; drains under way end", "pause workers-a"},
+		{"resume", "Lift a pause, or retry what failed and go on from there", "resume --wait"},
+		{"promote", "Let a roll go on past its canary", "promote --wait"},
+		{"rollback", "Return to the last version that is known to be good", "rollback workers-a --wait"},
 	} {
 		request, wait := admin.RollRequest{Verb: verb[0]}, false
 		cmd := &cobra.Command{
 			Use: verb[0] + " [GROUP...]", Short: verb[1], Example: "  drainctl roll " + verb[2], Args: cobra.ArbitraryArgs,
 			RunE: func(cmd *cobra.Command, groups []string) error {
-				request.Groups = groups
+				if request.Groups = groups; cmd.Flags().Changed("to") && !versionPattern.MatchString(request.To) {
+					return usageError("--to takes a version's number, such as 3, or lt-0123456789abcdef0:3 for another template")
+				}
 				return s.roll(cmd.Context(), request, wait)
 			},
 		}
@@ -49,7 +49,10 @@ func (s *session) rollCommand() *cobra.Command {
 		if verb[0] == "resume" {
 			cmd.Flags().BoolVar(&request.Force, "force", false, "resume a forced roll, although that replaces its new instances too")
 		}
-		if verb[0] != "plan" && verb[0] != "cancel" {
+		if verb[0] == "rollback" {
+			cmd.Flags().StringVar(&request.To, "to", "", "the launch template's version to go to")
+		}
+		if verb[0] != "plan" && verb[0] != "cancel" && verb[0] != "pause" {
 			cmd.Flags().BoolVar(&wait, "wait", false, "show progress until the end, and fail unless every node was replaced")
 		}
 		group.AddCommand(cmd)
@@ -77,11 +80,17 @@ func (s *session) roll(ctx context.Context, request admin.RollRequest, wait bool
 	for _, message := range response.Messages {
 		fmt.Fprintln(s.progress, message)
 	}
+	concerned := slices.Clone(response.Acted)
+	for _, status := range response.Rolls {
+		if (wait && status.State.IsUnderWay()) || (request.Verb == "status" && status.State != "") {
+			concerned = append(concerned, status.Group)
+		}
+	}
 	if err == nil && wait {
 		response.Rolls, err = s.awaitRolls(ctx, a, response.Rolls)
 	}
 	if err == nil {
-		err = verdict(request, response, wait)
+		err = verdict(request, response, concerned, wait)
 	}
 	switch {
 	case s.json:
@@ -99,7 +108,7 @@ func (s *session) roll(ctx context.Context, request admin.RollRequest, wait bool
 }
 
 // verdict makes the exit code true: a plan that would be refused and a roll that fell short both fail.
-func verdict(request admin.RollRequest, response admin.RollResponse, waited bool) error {
+func verdict(request admin.RollRequest, response admin.RollResponse, concerned []string, waited bool) error {
 	var short []string
 	for _, plan := range response.Plans {
 		if request.Verb == "plan" && plan.Obstacle(request.IgnoreBlockers) != "" {
@@ -107,8 +116,8 @@ func verdict(request admin.RollRequest, response admin.RollResponse, waited bool
 		}
 	}
 	for _, status := range response.Rolls {
-		concerned := slices.Contains(response.Acted, status.Group) || (request.Verb == "status" && status.State != "")
-		if concerned && (waited || request.Verb == "start") && !status.State.IsUnderWay() && status.State != store.Succeeded {
+		fellShort := !status.State.IsUnderWay() && status.State != store.Succeeded
+		if fellShort && slices.Contains(concerned, status.Group) && (waited || request.Verb == "start") {
 			short = append(short, fmt.Sprintf("the roll of %s ended as %s: %s", status.Group, status.State, status.Reason))
 		}
 	}
@@ -116,32 +125,4 @@ func verdict(request admin.RollRequest, response admin.RollResponse, waited bool
 		return errors.New(strings.Join(short, "\n"))
 	}
 	return nil
-}
-
-func (s *session) awaitRolls(ctx context.Context, a account, rolls []admin.RollStatus) ([]admin.RollStatus, error) {
-	var groups []string
-	for _, status := range rolls {
-		groups = append(groups, status.Group)
-	}
-	shown, answered := map[string]string{}, time.Now()
-	for {
-		for _, status := range rolls {
-			line := strings.TrimSuffix(fmt.Sprintf("%s, %s replaced: %s", status.State, replaced(status), status.Reason), ": ")
-			if (status.State.IsUnderWay() || shown[status.Group] != "") && shown[status.Group] != line {
-				shown[status.Group] = line
-				fmt.Fprintf(s.progress, "%s  %s: %s\n", time.Now().Format(time.TimeOnly), status.Group, line)
-			}
-		}
-		if !slices.ContainsFunc(rolls, func(status admin.RollStatus) bool { return status.State.IsUnderWay() }) {
-			return rolls, nil
-		}
-		if runner.Sleep(ctx, waitPoll) != nil {
-			return rolls, errors.New("stopped waiting; the roll goes on")
-		}
-		if response, err := a.roll(ctx, admin.RollRequest{Verb: "status", Groups: groups}); err == nil {
-			rolls, answered = response.Rolls, time.Now()
-		} else if time.Since(answered) > waitPatience {
-			return rolls, fmt.Errorf("stopped waiting; the roll may go on: %w", err)
-		}
-	}
 }

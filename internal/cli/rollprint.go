@@ -4,22 +4,40 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/asg-drainer/asg-drainer/internal/admin"
 	"github.com/asg-drainer/asg-drainer/internal/clip"
 	"github.com/asg-drainer/asg-drainer/internal/kube/drain"
+	"github.com/asg-drainer/asg-drainer/internal/store"
 )
 
+// replaced counts only the instances that no longer run.
 func replaced(status admin.RollStatus) string {
-	return fmt.Sprintf("%d/%d", status.Replaced(), status.Total)
+	return fmt.Sprintf("%d/%d", status.Gone(), status.Total)
+}
+
+// detailOf is why a roll stands where it does, with all else that is true of it now.
+func detailOf(roll store.Roll) string {
+	parts := []string{roll.Reason}
+	if leaving := roll.Replaced() - roll.Gone(); leaving > 0 && roll.State != store.Settling {
+		parts = append(parts, fmt.Sprintf("%d more out of service and still running", leaving))
+	}
+	if roll.State.IsUnderWay() && (roll.Canary.IsOut() || roll.Canary.Pods == 0) {
+		parts = append(parts, roll.Canary.Evidence())
+	}
+	if roll.Doubt != "" {
+		parts = append(parts, "in doubt: "+roll.Doubt)
+	}
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "; ")
 }
 
 func printRolls(out io.Writer, rolls []admin.RollStatus) {
 	rows := [][]string{{"GROUP", "STATE", "REPLACED", "BY", "DETAIL"}}
 	for _, status := range rolls {
-		detail := cmp.Or(status.Reason, status.Target)
+		detail := cmp.Or(detailOf(status.Roll), status.Target)
 		if status.Refusal != "" {
 			detail = "roll.auto is refused: " + status.Refusal
 		}
@@ -44,6 +62,8 @@ func printPlans(out io.Writer, plans []admin.RollPlan) {
 		}
 		section("REFUSED", append(plan.Refusals, plan.DataLoss())...)
 		section("NO ROOM", plan.NoRoom)
+		section("UNPROTECTED", plan.Unprotected)
+		section("note", plan.Newer)
 		printFindings(out, plan.Findings)
 		if len(plan.Replace) > 0 && plan.NoRollback != "" {
 			section("rollback", "not possible: "+plan.NoRollback)

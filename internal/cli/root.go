@@ -7,8 +7,11 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 
+	dynamotypes "github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 )
 
 // The exit codes, besides 0.
@@ -23,14 +26,13 @@ type session struct {
 	profile, region  string
 	json, terminal   bool
 	out, progress    io.Writer
+	version          string
 }
 
 // Run carries out one command line, and returns its exit code.
 func Run(ctx context.Context, version string, arguments []string) int {
-	s := &session{out: printable{os.Stdout}, progress: printable{os.Stderr}}
-	if file, err := os.Stdout.Stat(); err == nil {
-		s.terminal = file.Mode()&os.ModeCharDevice != 0
-	}
+	s := &session{out: printable{os.Stdout}, progress: printable{os.Stderr}, version: version}
+	s.terminal = term.IsTerminal(int(os.Stdout.Fd()))
 	parsed := false
 	root := &cobra.Command{
 		Use:              "drainctl",
@@ -50,7 +52,9 @@ func Run(ctx context.Context, version string, arguments []string) int {
 	root.AddCommand(
 		s.initCommand(), s.validateCommand(), s.rbacCommand(), s.doctorCommand(), s.statusCommand(), s.historyCommand(), s.planCommand(),
 		s.replayCommand(), s.extendCommand(), s.releaseCommand(), s.rollCommand(), s.quorumCommand(), s.uninstallCommand(),
+		s.freezeCommand(), s.unfreezeCommand(), s.retryCommand(), s.replaceCommand(), s.groupsCommand(), s.configCommand(),
 	)
+	refuseUnknownTopics(root)
 	root.SetArgs(arguments)
 
 	err := root.ExecuteContext(ctx)
@@ -74,9 +78,33 @@ func (s *session) command(
 		if err != nil {
 			return err
 		}
-		return run(cmd.Context(), a, given)
+		err = run(cmd.Context(), a, given)
+		if _, missing := errors.AsType[*dynamotypes.ResourceNotFoundException](err); missing {
+			const format = "there is no installation named %q in %s (it has no table %s); check --name, --region and --profile"
+			return fmt.Errorf(format, a.names.Name, a.aws.Region, a.names.StackName())
+		}
+		return err
 	}
 	return cmd
+}
+
+// refuseUnknownTopics makes wrong usage of what cobra's own commands would answer with a help text and success.
+func refuseUnknownTopics(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	root.InitDefaultCompletionCmd()
+	for _, cmd := range root.Commands() {
+		switch cmd.Name() {
+		case "help":
+			cmd.Args = func(_ *cobra.Command, topic []string) error {
+				if _, rest, err := root.Find(topic); err != nil || len(rest) > 0 {
+					return fmt.Errorf("there is no command %q; see drainctl help", strings.Join(topic, " "))
+				}
+				return nil
+			}
+		case "completion":
+			cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+		}
+	}
 }
 
 // parent is a command that only has others under it. An unknown one of those is wrong usage.

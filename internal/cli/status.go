@@ -4,14 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/asg-drainer/asg-drainer/internal/clip"
+	"github.com/asg-drainer/asg-drainer/internal/admin"
 	"github.com/asg-drainer/asg-drainer/internal/kube/drain"
 	"github.com/asg-drainer/asg-drainer/internal/runner"
 	"github.com/asg-drainer/asg-drainer/internal/store"
@@ -63,7 +62,7 @@ func (a account) actions(ctx context.Context) ([]Action, error) {
 			action.Blockers, action.BlockersOmitted = r.Drain.Blockers, r.Omitted.Blockers
 			action.Until, action.Then = r.Next()
 		}
-		if d := r.Drain; r.IsHeld() && !d.PausedAt.IsZero() && r.ReclaimAt.IsZero() {
+		if d := r.Drain; r.IsHeld() && !d.PausedAt.IsZero() && r.ReclaimAt.IsZero() && d.DeadAt.IsZero() {
 			action.PausedSeconds = max(0, d.DeadlineAt.Sub(d.PausedAt).Round(time.Second).Seconds())
 		}
 		if action.Place > 0 && r.FailingSince.IsZero() {
@@ -90,9 +89,40 @@ func (a account) actions(ctx context.Context) ([]Action, error) {
 	return actions, err
 }
 
+// Status is what status prints as JSON.
+type Status struct {
+	// Freeze is absent unless one is on.
+	Freeze  store.Freeze `json:"freeze,omitzero"`
+	Actions []Action     `json:"actions"`
+	// Rolls are those that are under way, or have failed and wait for a person.
+	Rolls        []admin.RollStatus  `json:"rolls,omitempty"`
+	Replacements []store.Replacement `json:"replacements,omitempty"`
+}
+
+// status needs no function. With an instance, it has only the freeze and what is about that one.
+func (a account) status(ctx context.Context, only string) (Status, error) {
+	actions, actionsErr := a.actions(ctx)
+	freeze, freezeErr := a.table().Freeze(ctx)
+	rolls, rollsErr := a.table().Rolls(ctx)
+	replacements, replacementsErr := a.table().OpenReplacements(ctx)
+	status := Status{
+		Actions:      slices.DeleteFunc(actions, func(action Action) bool { return only != "" && action.Instance != only }),
+		Replacements: slices.DeleteFunc(replacements, func(r store.Replacement) bool { return only != "" && r.InstanceID != only }),
+	}
+	if freeze.IsOn() {
+		status.Freeze = freeze
+	}
+	for _, group := range slices.Sorted(maps.Keys(rolls)) {
+		if roll := rolls[group]; only == "" && roll.RetiredAt.IsZero() && (roll.State.IsUnderWay() || roll.State == store.Failed) {
+			status.Rolls = append(status.Rolls, admin.RollStatus{Group: group, Roll: roll.Roll})
+		}
+	}
+	return status, cmp.Or(actionsErr, freezeErr, rollsErr, replacementsErr)
+}
+
 func (s *session) statusCommand() *cobra.Command {
 	var watch bool
-	cmd := s.command("status [INSTANCE]", "Show every action in flight, and why it waits", "status --watch", cobra.MaximumNArgs(1),
+	cmd := s.command("status [INSTANCE]", "Show all that is in flight, and why it waits", "status --watch", cobra.MaximumNArgs(1),
 		func(ctx context.Context, a account, arguments []string) (err error) {
 			var only, shown string
 			if len(arguments) > 0 {
@@ -101,16 +131,15 @@ func (s *session) statusCommand() *cobra.Command {
 				}
 			}
 			for {
-				actions, err := a.actions(ctx)
+				status, err := a.status(ctx, only)
 				if err != nil && ctx.Err() == nil {
 					return err
 				}
-				actions = slices.DeleteFunc(actions, func(action Action) bool { return only != "" && action.Instance != only })
-				if now := fmt.Sprint(actions); now != shown && err == nil {
+				if now := fmt.Sprint(status); now != shown && err == nil {
 					if shown = now; s.json {
-						err = printJSON(s.out, map[string][]Action{"actions": actions})
+						err = printJSON(s.out, status)
 					} else {
-						s.printActions(actions)
+						s.printStatus(status)
 					}
 				}
 				if !watch || runner.Sleep(ctx, waitPoll) != nil {
@@ -120,45 +149,4 @@ func (s *session) statusCommand() *cobra.Command {
 		})
 	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "print again whenever something changes")
 	return cmd
-}
-
-func span(d time.Duration) string { return d.Round(time.Second).String() }
-
-func (s *session) printActions(actions []Action) {
-	if len(actions) == 0 {
-		fmt.Fprintln(s.out, "No action is in flight.")
-		return
-	}
-	rows := [][]string{{"INSTANCE", "NODE", "GROUP", "HOOK", "STEP", "TURN", "AGE", "LEFT", "THEN"}}
-	var reasons strings.Builder
-	for _, a := range actions {
-		place, age, left := "-", "-", "-"
-		if a.HasTurn {
-			place = "now"
-		} else if a.Place > 0 {
-			place = "#" + strconv.Itoa(a.Place)
-		}
-		if !a.StartedAt.IsZero() {
-			age = span(time.Since(a.StartedAt))
-		}
-		if !a.Until.IsZero() {
-			left = span(max(0, time.Until(a.Until)))
-		}
-		if a.PausedSeconds > 0 {
-			left, a.Then = span(time.Duration(a.PausedSeconds)*time.Second), "its deadline, which stands still"
-		}
-		rows = append(rows, []string{a.Instance, cmp.Or(a.Node, "-"), a.Group, a.Hook, a.Step, place, age, left, cmp.Or(a.Then, "-")})
-		if len(a.LocalPVCs) > 0 {
-			fmt.Fprintf(&reasons, "\n%s loses data, since these PVCs cannot leave it: %s\n", a.Instance, clip.Names(a.LocalPVCs, 0))
-		}
-		// The record's text has only the first few blockers. With one action there is room for all.
-		if len(actions) == 1 && len(a.Blockers) > 0 && strings.HasPrefix(a.Waiting, drain.Describe(a.Blockers[:1])) {
-			a.Waiting = drain.DescribeAll(a.Blockers, a.BlockersOmitted)
-		}
-		if a.Waiting != "" {
-			fmt.Fprintf(&reasons, "\n%s is waiting:\n  %s\n", a.Instance, strings.ReplaceAll(a.Waiting, "\n", "\n  "))
-		}
-	}
-	printTable(s.out, rows)
-	fmt.Fprint(s.out, reasons.String())
 }

@@ -43,7 +43,8 @@ func (s *session) awaitIdle(ctx context.Context, a account) error {
 	for shown := ""; ; {
 		actions, actionsErr := a.actions(ctx)
 		rolls, rollsErr := a.roll(ctx, admin.RollRequest{Verb: "status"})
-		if err := errors.Join(actionsErr, rollsErr); err != nil {
+		replacements, replacementsErr := a.table().OpenReplacements(ctx)
+		if err := errors.Join(actionsErr, rollsErr, replacementsErr); err != nil {
 			return err
 		}
 		var live []string
@@ -56,6 +57,9 @@ func (s *session) awaitIdle(ctx context.Context, a account) error {
 			if status.State.IsUnderWay() {
 				live = append(live, "the roll of "+status.Group)
 			}
+		}
+		for _, r := range replacements {
+			live = append(live, "the replacement of "+r.InstanceID)
 		}
 		if live == nil {
 			return nil

@@ -4,12 +4,11 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"strings"
 
 	"github.com/spf13/cobra"
-	"go.yaml.in/yaml/v3"
 	sigsyaml "sigs.k8s.io/yaml"
 
+	"github.com/asg-drainer/asg-drainer/internal/clip"
 	"github.com/asg-drainer/asg-drainer/internal/config"
 )
 
@@ -39,21 +38,26 @@ func (s *session) validateCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			var text strings.Builder
-			encoder := yaml.NewEncoder(&text)
-			encoder.SetIndent(2)
-			if err := encoder.Encode(cfg.Effective()); err != nil {
-				return err
-			}
-			if !s.json {
-				fmt.Fprint(s.out, text.String())
-				return nil
-			}
-			asJSON, err := sigsyaml.YAMLToJSON([]byte(text.String()))
+			text, err := cfg.EffectiveText()
 			if err != nil {
 				return err
 			}
-			return printJSON(s.out, json.RawMessage(asJSON))
+			if s.json {
+				var asJSON json.RawMessage
+				if asJSON, err = sigsyaml.YAMLToJSON([]byte(text)); err == nil {
+					err = printJSON(s.out, asJSON)
+				}
+			} else {
+				fmt.Fprint(s.out, text)
+			}
+			// These go to standard error, so that the output stays a file that can be deployed.
+			warnings := cfg.Warnings()
+			for _, warning := range warnings {
+				fmt.Fprintln(s.progress, "warning:", clip.Line(warning))
+			}
+			const verdict = "The file is valid, with %s and %s.\n"
+			fmt.Fprintf(s.progress, verdict, counted(len(cfg.Groups), "listed group"), counted(len(warnings), "warning"))
+			return err
 		},
 	}
 }

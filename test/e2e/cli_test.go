@@ -102,12 +102,12 @@ func TestStockCLIsDriveTheSandbox(t *testing.T) {
 func TestDemoPasses(t *testing.T) {
 	t.Parallel()
 	demo := exec.Command(filepath.Join(binDir, "sandbox"), "demo",
-		"--config", checkout+"/drainer.example.yaml", "--dir", t.TempDir())
+		"--config", checkout+"/examples/demo.yaml", "--dir", t.TempDir())
 	said, err := demo.CombinedOutput()
 	require.NoError(t, err, "%s", said)
 	for _, text := range []string{
 		" hook ", " cordon ", " evict ", " wait ", " complete ", " refresh ", " gate ",
-		"succeeded", "web 3 of 4", "What to try next",
+		"succeeded", "(CrashLoopBackOff), while 2 of its siblings are well", "web 3 of 4", "What to try next",
 	} {
 		require.Contains(t, string(said), text)
 	}

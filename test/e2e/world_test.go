@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -149,7 +150,7 @@ func (w *world) finish() {
 	}
 	if t.Failed() {
 		for program := range w.Functions {
-			lines := w.Log(program)
+			lines := slices.DeleteFunc(w.Log(program), func(l sandbox.LogLine) bool { return l.Msg == "metric" || l.Msg == "swept" })
 			for _, l := range lines[max(0, len(lines)-60):] {
 				t.Log(l.Time.Format("04:05.000"), program, l.Instance, l.Step, l.Msg, l.Pod, cmp.Or(l.Reason, l.Detail), l.Outcome, l.Error)
 			}

@@ -1,0 +1,148 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/asg-drainer/asg-drainer/internal/admin"
+	"github.com/asg-drainer/asg-drainer/internal/store"
+)
+
+type replaceFlags struct{ yes, wait, ignoreBlockers, acceptDataLoss bool }
+
+func (s *session) replaceCommand() *cobra.Command {
+	var flags replaceFlags
+	const short = "Replace nodes, with the new one first and in the same zone where the group allows"
+	cmd := s.command("replace NODE...", short, "replace ip-10-0-1-17.ec2.internal --wait", cobra.MinimumNArgs(1),
+		func(ctx context.Context, a account, names []string) error {
+			response, err := s.replace(ctx, a, names, flags)
+			if s.json {
+				if err != nil {
+					response.Error = err.Error()
+				}
+				return errors.Join(err, printJSON(s.out, response))
+			}
+			printReplacements(s.out, response.Replacements)
+			return err
+		})
+	cmd.Flags().BoolVarP(&flags.yes, "yes", "y", false, "do not ask")
+	cmd.Flags().BoolVar(&flags.wait, "wait", false, "show progress until the end, and fail unless every node was replaced")
+	cmd.Flags().BoolVar(&flags.ignoreBlockers, "ignore-blockers", false, "go ahead although a budget cannot clear, or the pods are unknown")
+	cmd.Flags().BoolVar(&flags.acceptDataLoss, "accept-data-loss", false, "go ahead although local volumes would be lost")
+	return cmd
+}
+
+func (a account) replace(ctx context.Context, request admin.ReplaceRequest, verb string) (admin.ReplaceResponse, error) {
+	request.Verb = verb
+	response, err := invoke[admin.ReplaceResponse](ctx, a, "replacer", admin.Command{Replace: &request})
+	if err == nil && response.Error != "" {
+		err = errors.New(response.Error)
+	}
+	return response, err
+}
+
+func (s *session) replace(ctx context.Context, a account, names []string, flags replaceFlags) (response admin.ReplaceResponse, err error) {
+	var request admin.ReplaceRequest
+	for _, name := range names {
+		id, err := a.resolve(ctx, name)
+		if err != nil {
+			return response, err
+		}
+		if instance := (admin.Instance{ID: id}); !slices.Contains(request.Instances, instance) {
+			request.Instances = append(request.Instances, instance)
+		}
+	}
+	if request.By, err = a.caller(ctx); err != nil {
+		return response, err
+	}
+	if response, err = a.replace(ctx, request, "plan"); err != nil {
+		return response, err
+	}
+	var refusals []error
+	for i := range response.Plans {
+		refusals = append(refusals, s.previewReplacement(ctx, a, &response.Plans[i], flags))
+		request.Instances[i].Node = response.Plans[i].Drain.Node
+	}
+	if err := errors.Join(refusals...); err != nil {
+		return response, err
+	}
+	if !flags.yes && !s.confirm(ctx, "Replace "+counted(len(request.Instances), "node")+"?") {
+		return response, errors.New("nothing was replaced; --yes skips the question")
+	}
+	started, err := a.replace(ctx, request, "start")
+	if response.Replacements = started.Replacements; err == nil && flags.wait {
+		response.Replacements, err = s.awaitReplacements(ctx, a, request, started.Replacements)
+	}
+	for _, r := range response.Replacements {
+		if r.Stage == store.NotReplaced {
+			err = errors.Join(err, fmt.Errorf("%s could not be replaced: %s", r.InstanceID, r.Reason))
+		}
+	}
+	return response, err
+}
+
+// previewReplacement adds the drain's plan and prints the whole. Its error is a refusal.
+func (s *session) previewReplacement(ctx context.Context, a account, plan *admin.ReplacePlan, flags replaceFlags) error {
+	if plan.UnderWay {
+		fmt.Fprintln(s.progress, plan.Instance, "is being replaced already.")
+		return nil
+	}
+	response, blocks := a.console(ctx, "drainer", admin.Request{Verb: "plan", Instance: plan.Instance})
+	var loses error
+	if plan.Drain = response.Plan; blocks == nil {
+		printPlan(s.progress, plan.Drain)
+		blocks, loses = harmOf(plan.Drain)
+	} else {
+		fmt.Fprintf(s.progress, "%s (%s): its pods cannot be listed\n", plan.Instance, plan.Group)
+	}
+	if plan.OldFirst == "" {
+		printSection(s.progress, "new node", "comes first, in "+plan.Zone+"; the group is one larger until the old one goes")
+	} else {
+		printSection(s.progress, "new node", "comes only when this one has left service, since "+plan.OldFirst)
+	}
+	if blocks != nil && !flags.ignoreBlockers {
+		return fmt.Errorf("%s is not replaced (--ignore-blockers does it anyway): %w", plan.Instance, blocks)
+	} else if loses != nil && !flags.acceptDataLoss {
+		return fmt.Errorf("%s is not replaced (--accept-data-loss does it anyway): %w", plan.Instance, loses)
+	}
+	return nil
+}
+
+func (s *session) awaitReplacements(
+	ctx context.Context, a account, request admin.ReplaceRequest, all []store.Replacement,
+) ([]store.Replacement, error) {
+	stages := []store.Stage{store.InLine, store.Launching, store.Booting, store.Terminating, store.Draining, store.Replaced}
+	err := s.await(ctx, "the replacement", func() (bars []bar, isOver bool) {
+		for _, r := range all {
+			bars = append(bars, bar{
+				name: cmp.Or(r.Node, r.InstanceID), done: max(0, slices.Index(stages, r.Stage)), total: len(stages) - 1, isUnderWay: r.IsOpen(),
+				status: string(r.Stage), detail: r.Reason,
+			})
+		}
+		return bars, !slices.ContainsFunc(all, store.Replacement.IsOpen)
+	}, func() error {
+		response, err := a.replace(ctx, request, "advance")
+		if err == nil {
+			all = response.Replacements
+		}
+		return err
+	})
+	return all, err
+}
+
+func printReplacements(out io.Writer, all []store.Replacement) {
+	if len(all) == 0 {
+		return
+	}
+	rows := [][]string{{"REPLACING", "NODE", "GROUP", "STATE", "BY", "DETAIL"}}
+	for _, r := range all {
+		rows = append(rows, []string{r.InstanceID, cmp.Or(r.Node, "-"), r.Group, string(r.Stage), r.By, cmp.Or(r.Reason, "-")})
+	}
+	printTable(out, rows)
+}

@@ -1,0 +1,95 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/asg-drainer/asg-drainer/internal/store"
+)
+
+// RollHistory is what roll history prints as JSON. Both lists are newest first.
+type RollHistory struct {
+	Rolls   []store.PastRoll `json:"rolls"`
+	Freezes []store.Freeze   `json:"freezes"`
+}
+
+func (s *session) rollHistoryCommand() *cobra.Command {
+	var limit uint
+	const short = "Show the past year's rolls and freezes, newest first"
+	cmd := s.command("history [GROUP...]", short, "roll history --limit 10", cobra.ArbitraryArgs,
+		func(ctx context.Context, a account, groups []string) error {
+			h, err := a.rollHistory(ctx, groups)
+			if err != nil {
+				return err
+			}
+			h.Rolls, h.Freezes = h.Rolls[:min(uint(len(h.Rolls)), limit)], h.Freezes[:min(uint(len(h.Freezes)), limit)]
+			if s.json {
+				return printJSON(s.out, h)
+			}
+			s.printRollHistory(h)
+			return nil
+		})
+	cmd.Flags().UintVar(&limit, "limit", 50, "the most rolls to show")
+	return cmd
+}
+
+func (a account) rollHistory(ctx context.Context, groups []string) (h RollHistory, err error) {
+	filed, filedErr := a.table().PastRolls(ctx)
+	latest, latestErr := a.table().Rolls(ctx)
+	freezes, freezesErr := a.table().PastFreezes(ctx)
+	if err := cmp.Or(filedErr, latestErr, freezesErr); err != nil {
+		return h, err
+	}
+	h.Rolls, h.Freezes = append([]store.PastRoll{}, filed...), append([]store.Freeze{}, freezes...)
+	for group, roll := range latest {
+		if past := roll.Past(group); roll.State != "" && !slices.ContainsFunc(filed, func(p store.PastRoll) bool { return p.ID() == past.ID() }) {
+			h.Rolls = append(h.Rolls, past)
+		}
+	}
+	h.Rolls = slices.DeleteFunc(h.Rolls, func(p store.PastRoll) bool { return len(groups) > 0 && !slices.Contains(groups, p.Group) })
+	for _, group := range groups {
+		if !slices.ContainsFunc(h.Rolls, func(p store.PastRoll) bool { return p.Group == group }) {
+			return h, fmt.Errorf("there is no record of a roll of %q", group)
+		}
+	}
+	slices.SortFunc(h.Rolls, func(x, y store.PastRoll) int {
+		return cmp.Or(startOf(y).Compare(startOf(x)), cmp.Compare(x.Group, y.Group))
+	})
+	slices.SortFunc(h.Freezes, func(x, y store.Freeze) int { return y.At.Compare(x.At) })
+	return h, nil
+}
+
+func startOf(p store.PastRoll) time.Time { return cmp.Or(p.StartedAt, p.QueuedAt) }
+
+func (s *session) printRollHistory(h RollHistory) {
+	rows := [][]string{{"STARTED", "GROUP", "BY", "FROM", "TO", "TOOK", "STATE", "REPLACED", "DETAIL"}}
+	for _, p := range h.Rolls {
+		took := "-"
+		if !p.StartedAt.IsZero() {
+			took = span(cmp.Or(p.EndedAt, time.Now()).Sub(p.StartedAt))
+		}
+		if p.Rollback {
+			p.To += " (rollback)"
+		}
+		rows = append(rows, []string{
+			startOf(p).Local().Format(time.DateTime), p.Group, p.By, cmp.Or(p.From, "-"), p.To, took, string(p.State),
+			fmt.Sprintf("%d/%d", p.Replaced, p.Total), cmp.Or(p.Reason, "-"),
+		})
+	}
+	printTable(s.out, rows)
+	if len(h.Freezes) == 0 {
+		return
+	}
+	rows = [][]string{{"FROZEN", "UNTIL", "BY", "LIFTED BY", "REASON"}}
+	for _, f := range h.Freezes {
+		from, until := f.At.Local().Format(time.DateTime), f.Until.Local().Format(time.DateTime)
+		rows = append(rows, []string{from, until, f.By, cmp.Or(f.LiftedBy, "-"), f.Reason})
+	}
+	fmt.Fprintln(s.out)
+	printTable(s.out, rows)
+}
