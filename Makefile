@@ -24,7 +24,7 @@ help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## /{printf "  make %-8s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 demo: build ## Show the main job in the sandbox
-	@$(LOOPBACK) bin/sandbox demo --dir .sandbox/demo
+	@$(LOOPBACK) bin/sandbox demo --config examples/demo.yaml --dir .sandbox/demo
 
 unit: ## Run the flows' table and property tests, which take seconds; SEED=n draws other cases
 	$(LOOPBACK) RAPID_SEED=$(SEED) go test $(UNITS:%=./internal/%/...)

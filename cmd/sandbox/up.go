@@ -103,7 +103,7 @@ func demoCommand() *cobra.Command {
 	var s session
 	return s.bind(&cobra.Command{
 		Use:   "demo",
-		Short: "Drain a node and roll its group, and check that no workload suffered",
+		Short: "Drain a node, roll its group, catch a bad canary, and check that no workload suffered",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return s.run(cmd, func(ctx context.Context, world *sandbox.World) error {
 				if err := demo.Run(ctx, world, sandbox.Groups(s.Config)[0].Name, s.drainctl(world), cmd.OutOrStdout()); err != nil {

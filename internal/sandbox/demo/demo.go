@@ -17,9 +17,10 @@ const (
 	dbReplicas  = 2
 )
 
-// Run drains one node of the group, and then rolls it. It fails if a budget was broken or a pod died with its instance.
+// Run drains one node of the group, rolls it, and tries a bad image on it.
+// It fails if a budget was broken or a pod died with its instance.
 func Run(ctx context.Context, w *sandbox.World, group string, drainctl Drainctl, out io.Writer) error {
-	ctx, cancel := context.WithTimeout(ctx, 3*time.Minute)
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)
 	defer cancel()
 	doomed := w.Cloud.Members(group)[0]
 	slow := map[string]string{"sandbox/ready-after": "1s", "sandbox/stop-after": "300ms"}
@@ -54,6 +55,9 @@ func Run(ctx context.Context, w *sandbox.World, group string, drainctl Drainctl,
 		return err
 	}
 	if err := errors.Join(roll(ctx, w, group, drainctl, out), settle()); err != nil {
+		return err
+	}
+	if err := badCanary(ctx, w, group, drainctl, out); err != nil {
 		return err
 	}
 	return Verdict{Web: lowestWeb(), DB: lowestDB(), Died: len(w.Fleet.Casualties())}.Report(out)
