@@ -153,6 +153,7 @@ func holdForTwoDays(t *testing.T, disturb func(*awssim.Cloud, *fakeCluster)) (st
 }
 
 func TestBlockedDrainIsHeldForTwoDaysAndThenItsPodIsDeletedInTime(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		record, cloud, kube := holdForTwoDays(t, func(*awssim.Cloud, *fakeCluster) {})
 		require.Equal(t, store.Forced, record.Outcome)
@@ -165,6 +166,7 @@ func TestBlockedDrainIsHeldForTwoDaysAndThenItsPodIsDeletedInTime(t *testing.T) 
 }
 
 func TestUnreachableClusterIsWaitedForUntilTheHookExpires(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		record, cloud, _ := holdForTwoDays(t, func(_ *awssim.Cloud, kube *fakeCluster) { kube.downUntil = time.Now().Add(72 * time.Hour) })
 		require.Equal(t, store.Expired, record.Outcome)
@@ -181,6 +183,7 @@ func TestUnreachableClusterIsWaitedForUntilTheHookExpires(t *testing.T) {
 }
 
 func TestHeartbeatsAndAlertsGoOnForTwoDaysWithoutTheTable(t *testing.T) {
+	t.Parallel()
 	for _, refused := range []string{"dynamodb", "dynamodb:PutItem"} {
 		synctest.Test(t, func(t *testing.T) {
 			_, cloud, kube := holdForTwoDays(t, func(cloud *awssim.Cloud, _ *fakeCluster) {

@@ -42,6 +42,8 @@ type Options struct {
 	BootTime time.Duration
 	// Boot may change how a machine's kubelet behaves. It is called on each change of power.
 	Boot func(*kubelet.Machine)
+	// Planes, if set, lends the control plane, whose files and logs are then not in Dir.
+	Planes *controlplane.Pool
 }
 
 // World is a running sandbox.
@@ -86,17 +88,13 @@ func (w *World) create(path string) (*os.File, error) {
 	return file, err
 }
 
-func (w *World) start(ctx context.Context) (err error) {
+func (w *World) start(ctx context.Context) error {
 	if err := w.startCloud(); err != nil {
 		return err
 	}
-	w.Plane, err = controlplane.Start(ctx, controlplane.Options{
-		Dir: filepath.Join(w.options.Dir, "kubernetes"), LogDir: filepath.Join(w.options.Dir, "logs"), Webhook: w.URL + tokenReviewPath,
-	})
-	if err != nil {
+	if err := w.startPlane(ctx); err != nil {
 		return err
 	}
-	w.undo = append(w.undo, w.Plane.Stop)
 	driver := "apiVersion: storage.k8s.io/v1\nkind: CSIDriver\nmetadata: {name: " + kubelet.Driver + "}\nspec: {attachRequired: true}\n"
 	if err := w.Plane.Apply(ctx, deploy.RBAC+"---\n"+driver); err != nil {
 		return err
@@ -113,6 +111,22 @@ func (w *World) start(ctx context.Context) (err error) {
 		}
 	}
 	return w.awaitNodes(ctx, nodes)
+}
+
+func (w *World) startPlane(ctx context.Context) (err error) {
+	var stop func()
+	if w.options.Planes != nil {
+		w.Plane, stop, err = w.options.Planes.Borrow(ctx, w.reviewToken)
+	} else {
+		w.Plane, err = controlplane.Start(ctx, controlplane.Options{
+			Dir: filepath.Join(w.options.Dir, "kubernetes"), LogDir: filepath.Join(w.options.Dir, "logs"), Webhook: w.URL + tokenReviewPath,
+		})
+		stop = w.Plane.Stop
+	}
+	if err == nil {
+		w.undo = append(w.undo, stop)
+	}
+	return err
 }
 
 func (w *World) startCloud() error {

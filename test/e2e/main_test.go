@@ -20,6 +20,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/asg-drainer/asg-drainer/infra"
+	"github.com/asg-drainer/asg-drainer/internal/sandbox/controlplane"
 	"github.com/asg-drainer/asg-drainer/internal/sandbox/process"
 	"github.com/asg-drainer/asg-drainer/internal/sandbox/template"
 )
@@ -27,13 +28,17 @@ import (
 // binDir holds the binaries, built for this machine, and a zip for each function.
 var binDir string
 
+var planes controlplane.Pool
+
 func TestMain(m *testing.M) {
 	klog.SetLogger(logr.Discard())
 	if err := prepare(); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
+	planes.Dir = binDir
 	m.Run()
+	planes.Close()
 	jsii.Close()
 	os.RemoveAll(binDir)
 }

@@ -76,7 +76,7 @@ func start(t *testing.T, s scene) *world {
 	var err error
 	starting <- struct{}{}
 	w.World, err = sandbox.Start(t.Context(), sandbox.Options{
-		Dir: w.dir, Cluster: "demo", Groups: s.groups, TokenAge: s.tokenAge, Boot: s.boot,
+		Dir: w.dir, Cluster: "demo", Groups: s.groups, TokenAge: s.tokenAge, Boot: s.boot, Planes: &planes,
 	})
 	<-starting
 	require.NoError(t, err)

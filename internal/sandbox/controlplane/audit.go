@@ -2,7 +2,10 @@ package controlplane
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
+	"io"
+	"math"
 	"os"
 	"path/filepath"
 	"time"
@@ -36,7 +39,12 @@ func (cp *ControlPlane) auditLog() string { return filepath.Join(cp.options.LogD
 
 // Requests reads the functions' requests so far from the audit log.
 func (cp *ControlPlane) Requests() ([]Request, error) {
-	log, err := os.ReadFile(cp.auditLog())
+	file, err := os.Open(cp.auditLog())
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	log, err := io.ReadAll(io.NewSectionReader(file, cp.auditFrom, cmp.Or(cp.auditTo, math.MaxInt64)-cp.auditFrom))
 	var requests []Request
 	for line := range bytes.Lines(log) {
 		var request Request

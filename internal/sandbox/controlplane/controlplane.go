@@ -46,6 +46,8 @@ type ControlPlane struct {
 	etcd        *embed.Etcd
 	apiServer   *process.Process
 	controllers []*process.Process
+	// auditFrom and auditTo bound this user's part of the audit log. auditTo is zero while it is in use.
+	auditFrom, auditTo int64
 }
 
 // Start returns once pods can be created.
@@ -73,6 +75,10 @@ func (cp *ControlPlane) start(ctx context.Context) (err error) {
 	if err := cp.StartAPIServer(ctx); err != nil {
 		return err
 	}
+	return cp.startControllers(ctx)
+}
+
+func (cp *ControlPlane) startControllers(ctx context.Context) error {
 	// At the default client rate these two would be the bottleneck of every drain.
 	shared := []string{
 		"--kubeconfig=" + cp.Kubeconfig, "--secure-port=0", "--leader-elect=false",
@@ -144,13 +150,18 @@ func (cp *ControlPlane) StopAPIServer() {
 
 // Stop ends everything that Start began.
 func (cp *ControlPlane) Stop() {
-	for _, child := range cp.controllers {
-		child.Kill()
-	}
+	cp.stopControllers()
 	cp.StopAPIServer()
 	if cp.etcd != nil {
 		cp.etcd.Close()
 	}
+}
+
+func (cp *ControlPlane) stopControllers() {
+	for _, child := range cp.controllers {
+		child.Kill()
+	}
+	cp.controllers = nil
 }
 
 func (cp *ControlPlane) run(name string, flags ...string) (*process.Process, error) {
