@@ -75,8 +75,9 @@ func TestPlanThatTakesFiveMinutesKeepsItsLease(t *testing.T) {
 	var slowed atomic.Int32
 	var began, started time.Time
 	broken := sabotage{
-		kubernetes: func(_ *http.Request, r wire.Kubernetes) *http.Response {
-			if r.Resource == "pods" && r.Verb == "list" && slowed.Add(1) <= int32(s.nodes) {
+		kubernetes: func(in *http.Request, r wire.Kubernetes) *http.Response {
+			// A plan lists each node's pods. The judge's one list of all is no part of it.
+			if r.Resource == "pods" && r.Verb == "list" && in.URL.Query().Has("fieldSelector") && slowed.Add(1) <= int32(s.nodes) {
 				began = cmp.Or(began, time.Now())
 				time.Sleep(15 * time.Second)
 			}

@@ -167,7 +167,7 @@ func (o *Observer) Endings() map[string]int {
 		if doc.Outcome != "" {
 			counts["ending of "+item["kind"]["S"]+": "+doc.Outcome]++
 		}
-		if doc.State != "" {
+		if doc.State != "" && item["kind"]["S"] != "past-roll" {
 			counts["ending of roll: "+doc.State]++
 		}
 	}
