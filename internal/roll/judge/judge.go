@@ -106,6 +106,8 @@ type reading struct {
 	machines map[string]asg.Machine
 	// outdated are the instances that the roll has yet to replace.
 	outdated map[string]bool
+	// unproven are the old Nodes that run a version whose roll did not succeed, if there are others to go by.
+	unproven map[string]bool
 }
 
 // read takes an error for a doubt, and in the end for a failure: a roll that cannot be judged must not go on.

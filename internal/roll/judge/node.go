@@ -11,6 +11,7 @@ import (
 	"github.com/asg-drainer/asg-drainer/internal/cloud/asg"
 	"github.com/asg-drainer/asg-drainer/internal/config"
 	"github.com/asg-drainer/asg-drainer/internal/kube/cluster"
+	"github.com/asg-drainer/asg-drainer/internal/store"
 )
 
 // sampleSize is the most new nodes whose pods one reading lists. What an image breaks, it breaks on all.
@@ -72,6 +73,7 @@ func (r *reading) cluster(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	r.findUnproven(byInstance)
 	var fit []node
 	for _, m := range r.group.Members {
 		n := byInstance[m.InstanceID]
@@ -86,6 +88,19 @@ func (r *reading) cluster(ctx context.Context) error {
 		}
 	}
 	return r.pods(ctx, r.sample(fit), old)
+}
+
+func (r *reading) findUnproven(byInstance map[string]node) {
+	unproven, hasOthers := map[string]bool{}, false
+	for _, m := range r.group.Members {
+		if !r.isNew(m.InstanceID) {
+			isUnproven := slices.Contains(r.Roll.Unproven, store.TemplateVersion{ID: m.TemplateID, Version: m.TemplateVersion})
+			unproven[byInstance[m.InstanceID].name], hasOthers = isUnproven, hasOthers || !isUnproven
+		}
+	}
+	if delete(unproven, ""); hasOthers && !r.Roll.Rollback {
+		r.unproven = unproven
+	}
 }
 
 // judgeUnready is for an instance in service. Without a gate, it may not have joined yet.

@@ -29,6 +29,7 @@ type pod struct {
 	sign string
 	// since is when it last became Ready, or stopped being so. crashedAt is when a container last ended in error.
 	since, crashedAt time.Time
+	restarts         int32
 }
 
 // podOf is false for a pod that says nothing of its node: one that runs once, is ending, or has no siblings.
@@ -58,6 +59,7 @@ func podOf(full *corev1.Pod) (pod, bool) {
 		} else if last != nil && last.ExitCode != 0 && last.FinishedAt.After(p.crashedAt) {
 			p.crashedAt = last.FinishedAt.Time
 		}
+		p.restarts = max(p.restarts, c.RestartCount)
 		if w := c.State.Waiting; w != nil && !slices.Contains([]string{"", "ContainerCreating", "PodInitializing"}, w.Reason) {
 			p.sign = w.Reason
 		}
@@ -75,10 +77,12 @@ func (p pod) isBroken(now time.Time, tolerance time.Duration) bool {
 type tally struct{ well, broken int }
 
 func (t *tally) add(p pod, now time.Time, tolerance time.Duration) {
-	if p.isReady {
-		t.well++
-	} else if p.isBroken(now, tolerance) {
+	// A crash loop is Ready for a moment after each restart. The kubelet forgets one after ten minutes.
+	isLooping := p.restarts >= 3 && now.Sub(p.crashedAt) < 10*time.Minute
+	if isLooping || p.isBroken(now, tolerance) {
 		t.broken++
+	} else if p.isReady {
+		t.well++
 	}
 }
 

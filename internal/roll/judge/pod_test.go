@@ -72,4 +72,6 @@ func TestSiblingsAreWellIfAtMostATenthAreBroken(t *testing.T) {
 	require.False(t, count(8, crashing).isWell())
 	require.False(t, count(1, stuck).isWell())
 	require.False(t, count(0, starting).isWell())
+	require.True(t, count(0, pod{isReady: true, restarts: 1, crashedAt: now}).isWell())
+	require.False(t, count(0, pod{isReady: true, restarts: 40, crashedAt: now}).isWell(), "it is between two crashes")
 }

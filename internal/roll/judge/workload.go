@@ -135,21 +135,23 @@ func IsPastCanary(roll store.Roll, replaced int) bool {
 
 func (r *reading) siblings(ctx context.Context, f family, old map[string]bool) (siblings tally, err error) {
 	err = r.eachPod(ctx, f.namespace, metav1.ListOptions{LabelSelector: f.selector}, 2, func(p pod) {
-		inOurGroup, isOld := old[p.node]
-		// A DaemonSet that was already broken on another group's nodes is no excuse on ours.
-		isOldNews := p.isDaemon && !inOurGroup && !p.isReady && !p.since.After(endOf(r.began()))
-		if isOld && p.family == f && !isOldNews {
+		// A DaemonSet's pod that was already broken on some other node is no excuse on this one.
+		isOldNews := p.isDaemon && !p.isReady && !p.since.After(endOf(r.began()))
+		if _, isOld := old[p.node]; isOld && p.family == f && !isOldNews && !r.isBlamed(p) {
 			siblings.add(p, r.verdict.At, r.Settings.Roll.Tolerance)
 		}
 	})
 	return siblings, err
 }
 
+// isBlamed is true of a pod that may be broken only because an earlier roll left it on a bad node.
+func (r *reading) isBlamed(p pod) bool { return !p.isReady && r.unproven[p.node] }
+
 // baseline counts what is broken before the roll, and would be as broken on a new node.
 func (r *reading) baseline(ctx context.Context, old map[string]bool) error {
 	tallies := map[family]tally{}
 	err := r.eachPod(ctx, metav1.NamespaceAll, metav1.ListOptions{}, math.MaxInt, func(p pod) {
-		if inOurGroup, isOld := old[p.node]; inOurGroup || (!p.isDaemon && (isOld || p.node == "")) {
+		if inOurGroup, isOld := old[p.node]; !r.isBlamed(p) && (inOurGroup || (!p.isDaemon && (isOld || p.node == ""))) {
 			t := tallies[p.family]
 			t.add(p, r.verdict.At, r.Settings.Roll.Tolerance)
 			tallies[p.family] = t
@@ -164,7 +166,7 @@ func (r *reading) baseline(ctx context.Context, old map[string]bool) error {
 		case t.broken == 0:
 		case !f.isDaemon:
 			r.verdict.Broken[key] += t.broken
-		case !t.isWell():
+		case t.broken > t.well:
 			// A DaemonSet's pods do not move. It either works on this group's nodes, or says nothing of them.
 			r.verdict.Broken[key] = math.MaxInt16
 		}
