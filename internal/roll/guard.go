@@ -1,6 +1,7 @@
 package roll
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -90,6 +91,10 @@ func (p *pass) isBeyondDoubt(ctx context.Context, settings config.Group) (bool, 
 // awaitQuorum reports whether the quorum can spare any of the instances. If it cannot for long, the roll fails.
 func (p *pass) awaitQuorum(ctx context.Context, settings config.Group, instanceIDs []string) (canSpare bool, err error) {
 	roll := p.rolls.Of(settings.Name)
+	if ahead, err := p.replacementAhead(ctx, settings); ahead != "" || err != nil {
+		roll.Reason = "waiting for the replacement of " + cmp.Or(ahead, "another member")
+		return false, err
+	}
 	why, err := p.Health.WhyNotChosen(ctx, p.Groups, settings, instanceIDs...)
 	switch {
 	case err != nil:
@@ -107,6 +112,36 @@ func (p *pass) awaitQuorum(ctx context.Context, settings config.Group, instanceI
 	return false, nil
 }
 
+// replacementAhead is a member of the group's quorum that drainctl replace may terminate at any moment, or "".
+func (p *pass) replacementAhead(ctx context.Context, settings config.Group) (string, error) {
+	if settings.Quorum == "" {
+		return "", nil
+	}
+	open, err := p.Table.OpenReplacements(ctx)
+	for _, r := range open {
+		if config.Find(p.Groups, r.Group).Quorum == settings.Quorum {
+			return r.InstanceID, nil
+		}
+	}
+	return "", err
+}
+
+// FailedTarget says why the group's roll failed, if the group still launches what that roll brought.
+func (r *Roller) FailedTarget(ctx context.Context, settings config.Group) (why string, err error) {
+	roll, err := r.Table.Roll(ctx, settings.Name)
+	if err != nil || roll.State != store.Failed || roll.Rollback {
+		return "", err
+	}
+	err = r.read(ctx, func(ctx context.Context, p *pass) error {
+		plan, err := p.compare(ctx, settings, nil, false)
+		if plan.Target == roll.Target && len(plan.outdated()) > 0 {
+			why = "the new node would run " + plan.Target + ", whose roll failed: " + roll.Reason
+		}
+		return err
+	})
+	return why, err
+}
+
 // holdForQuorum ends a refresh that is between two members while the quorum can spare neither. The roll then starts again.
 func (p *pass) holdForQuorum(ctx context.Context, settings config.Group) error {
 	isMoving := func(m asg.Member) bool { return m.IsLaunching() || m.IsLeaving() }
@@ -117,9 +152,6 @@ func (p *pass) holdForQuorum(ctx context.Context, settings config.Group) error {
 	if why == "" {
 		return err
 	}
-	if _, err := p.cancelRefresh(ctx, settings.Name); err != nil {
-		return err
-	}
 	p.restart(settings.Name, "waiting, because "+why)
-	return nil
+	return p.endRefresh(ctx, settings.Name)
 }

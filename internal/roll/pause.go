@@ -8,7 +8,7 @@ import (
 	"github.com/asg-drainer/asg-drainer/internal/store"
 )
 
-// pause only changes the state. keepPaused then cancels the refresh, since a pause is the absence of one.
+// pause only changes the state. endRefresh then cancels the refresh, since a pause is the absence of one.
 func (p *pass) pause(group string, until store.Pause, reason string) (moved bool) {
 	roll := p.rolls.Of(group)
 	// Cancelling now would only cut the bake time short.
@@ -28,8 +28,8 @@ func (p *pass) restart(group, reason string) {
 	p.move(group, unpaused, reason)
 }
 
-// keepPaused stores the pause first, so that after a crash our own cancelling does not pass for somebody else's.
-func (p *pass) keepPaused(ctx context.Context, group string) error {
+// endRefresh stores the roll first, so that after a crash our own cancelling does not pass for somebody else's.
+func (p *pass) endRefresh(ctx context.Context, group string) error {
 	if p.isReadOnly() {
 		return nil
 	}
@@ -59,13 +59,19 @@ func (c *command) pauseAll(ctx context.Context) error {
 	for _, settings := range c.chosen {
 		name, roll := settings.Name, c.rolls.Of(settings.Name)
 		switch {
+		case roll.State == store.Failed:
+			if running, err := c.cancelRefresh(ctx, name); err != nil {
+				return err
+			} else if running {
+				c.acted(name, "its roll has failed, and the refresh that went on is now cancelled")
+			}
 		case !roll.State.IsUnderWay():
 		case roll.PausedFor == store.ForOperator:
 			c.Messages = append(c.Messages, name+": already "+roll.Reason)
 		case !c.pause(name, store.ForOperator, "paused by "+c.By+", until drainctl roll resume"):
 			c.Messages = append(c.Messages, name+": not paused, since it has no further node to choose")
 		default:
-			if err := c.keepPaused(ctx, name); err != nil {
+			if err := c.endRefresh(ctx, name); err != nil {
 				return err
 			}
 			c.acted(name, "paused; instances that are already terminating still go")
@@ -97,12 +103,12 @@ func (c *command) promote(ctx context.Context) error {
 		return errors.New("no roll is waiting after its canary; see drainctl roll status")
 	}
 	for _, name := range waiting {
-		if _, err := c.cancelRefresh(ctx, name); err != nil {
-			return err
-		}
 		roll := c.rolls.Of(name)
 		roll.Canary.Passed, roll.Canary.Alone = true, false
 		c.restart(name, "")
+		if err := c.endRefresh(ctx, name); err != nil {
+			return err
+		}
 		c.acted(name, "promoted; "+roll.Canary.Evidence())
 	}
 	return nil

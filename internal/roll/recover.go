@@ -83,15 +83,24 @@ func (c *command) rollback(ctx context.Context) error {
 		return errors.New("there is no failed or running roll to roll back; name a group to roll back one that succeeded")
 	}
 	plans := map[string]groupPlan{}
+	var later []error
 	for _, settings := range groups {
 		plan, err := c.planRollbackOf(ctx, settings)
-		if err != nil {
+		if err != nil && settings.Quorum != "" && len(plan.Refusals) > 0 {
+			// The rollback of its peer may be what makes the quorum whole.
+			later = append(later, fmt.Errorf("%w\nNext: drainctl roll rollback %s, when that has changed", err, settings.Name))
+			continue
+		} else if err != nil {
 			return err
 		}
 		plans[settings.Name] = plan
 	}
 	for _, settings := range groups {
-		name, plan := settings.Name, plans[settings.Name]
+		name := settings.Name
+		plan, isPlanned := plans[name]
+		if !isPlanned {
+			continue
+		}
 		if roll := c.rolls.Of(name); roll.Rollback && roll.State.IsUnderWay() && roll.Previous == plan.template {
 			c.acted(name, strings.TrimSuffix("joined the rollback that is under way; "+c.whyPaused(name), "; "))
 			continue
@@ -115,7 +124,7 @@ func (c *command) rollback(ctx context.Context) error {
 	if c.freeze.IsOn() {
 		c.Messages = append(c.Messages, "It starts after drainctl unfreeze: everything is "+c.freeze.String())
 	}
-	return nil
+	return errors.Join(later...)
 }
 
 // planRollbackOf refuses to lose data or a quorum. A cluster that cannot be asked stops no rollback, which may be what mends it.
@@ -142,8 +151,12 @@ func (c *command) planRollbackOf(ctx context.Context, settings config.Group) (gr
 
 // versionMeant is the one that --to names, or else the last that is known to be good.
 func (c *command) versionMeant(ctx context.Context, settings config.Group) (version store.TemplateVersion, err error) {
-	if c.To == "" {
-		return c.rolls.Of(settings.Name).Previous, nil
+	if roll := c.rolls.Of(settings.Name); c.To == "" {
+		if others := runsBesides(roll.Target, c.groups[settings.Name].Members); roll.To.ID == "" && !roll.Rollback && len(others) > 1 {
+			// Format 1 stored the commonest version, whether or not it was good.
+			err = fmt.Errorf("%s cannot be rolled back: %s", settings.Name, noneIsGood+choices(*roll, others))
+		}
+		return roll.Previous, err
 	}
 	source := c.groups[settings.Name].Source
 	if id, number, named := strings.Cut(c.To, ":"); named {

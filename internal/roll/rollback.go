@@ -17,6 +17,8 @@ import (
 	"github.com/asg-drainer/asg-drainer/internal/store"
 )
 
+const noneIsGood = "no version is known to be good. Pick one with --to: "
+
 // planRollback finds the version to return to. It is not the one that the group had: by now the group
 // is usually pointed at the new one, and Auto Scaling's own rollback would return to that.
 func (p *pass) planRollback(ctx context.Context, plan *groupPlan, source asg.Source, t target) (err error) {
@@ -28,7 +30,7 @@ func (p *pass) planRollback(ctx context.Context, plan *groupPlan, source asg.Sou
 	case t.unskippable != "":
 		plan.NoRollback = t.unskippable
 	case !isKnown:
-		plan.NoRollback = "no version is known to be good. Pick one with --to: " + choices(*roll, plan.ran)
+		plan.NoRollback = noneIsGood + choices(*roll, plan.ran)
 	case good.ID == "":
 		plan.NoRollback = "the instances came from a launch configuration"
 	case good == plan.template && !hasOwnLaunchers(source):
@@ -62,6 +64,16 @@ func isUnproven(last store.Roll, version store.TemplateVersion) bool {
 	// A roll that format 1 stored has only the name of its target.
 	fellShort := last.To.ID == "" && last.State != "" && last.State != store.Succeeded && last.State != store.Incomplete
 	return slices.Contains(last.Unproven, version) || (fellShort && !last.Forced && !last.Rollback && isPartOf(last.Target, version))
+}
+
+func runsBesides(target string, members []asg.Member) map[store.TemplateVersion]int {
+	ran := map[store.TemplateVersion]int{}
+	for _, m := range members {
+		if isStaying(m) && !isPartOf(target, runs(m)) {
+			ran[runs(m)]++
+		}
+	}
+	return ran
 }
 
 func markGood(roll *store.Roll, version store.TemplateVersion) {

@@ -45,11 +45,19 @@ func (p *pass) start(ctx context.Context, settings config.Group, latest asg.Refr
 		desired = &types.DesiredConfiguration{LaunchTemplate: source.Template, MixedInstancesPolicy: source.Mixed}
 	}
 	plan, err := p.compare(ctx, settings, source, roll.Forced && len(roll.Remaining) > 0)
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
+	}
+	if roll.To != plan.template && len(plan.Refusals) == 0 {
+		// A canary speaks only for its own version.
+		roll.Canary = store.Canary{}
+	}
+	switch {
 	case len(plan.Refusals) > 0:
 		p.move(name, failure, strings.Join(plan.Refusals, "; "))
+		return nil
+	case roll.Continues && plan.Target != roll.Target:
+		p.move(name, cancellation, "the group was pointed at "+plan.Target+" while the roll waited; drainctl roll start goes there")
 		return nil
 	case isStale(*roll, plan, latest):
 		return nil

@@ -32,6 +32,12 @@ func (p *pass) track(ctx context.Context, settings config.Group) error {
 	if err := p.adopt(ctx, settings, latest); err != nil {
 		return err
 	}
+	if roll.State == store.Failed && p.freeze.IsOn() {
+		// Under cancelOnTrouble: false, its refresh has gone on.
+		if err := p.endRefresh(ctx, name); err != nil {
+			return err
+		}
+	}
 	if !roll.IsRolling() {
 		return p.unprotect(ctx, name, latest)
 	}
@@ -49,7 +55,7 @@ func (p *pass) track(ctx context.Context, settings config.Group) error {
 	p.obeyFreeze(name)
 	switch {
 	case roll.State == store.Paused:
-		err = p.keepPaused(ctx, name)
+		err = p.endRefresh(ctx, name)
 	case roll.State == store.Starting && !p.isReadOnly() && judgeErr == nil:
 		err = p.start(ctx, settings, latest)
 	case roll.State == store.Refreshing:

@@ -164,6 +164,11 @@ func (r Roll) HasBegun() bool { return !r.Since.IsZero() }
 // IsRolling reports whether the roll is between its start and its end. It is judged for that long, and keeps others waiting.
 func (r Roll) IsRolling() bool { return r.State.IsActive() || (r.State == Paused && r.HasBegun()) }
 
+// HasRefresh reports whether the roll has asked for a refresh, and has not ended or paused since.
+func (r Roll) HasRefresh() bool {
+	return r.State.IsActive() && (r.State != Starting || !r.RequestedAt.IsZero())
+}
+
 // SetRemaining replaces the instances to replace, and with them their count.
 func (r *Roll) SetRemaining(all []string) { r.Remaining, r.RemainingOmitted = all, 0 }
 
