@@ -23,6 +23,8 @@ type ReplacePlan struct {
 	Zone     string `json:"zone,omitempty"`
 	// OldFirst is why the new instance cannot come first, or "".
 	OldFirst string `json:"oldFirst,omitempty"`
+	// FailedTarget is why what the group launches is in doubt, or "".
+	FailedTarget string `json:"failedTarget,omitempty"`
 	// UnderWay is true if it is being replaced already.
 	UnderWay bool     `json:"underWay,omitempty"`
 	Refusals []string `json:"refusals,omitempty"`

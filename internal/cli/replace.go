@@ -33,7 +33,7 @@ func (s *session) replaceCommand() *cobra.Command {
 		})
 	cmd.Flags().BoolVarP(&flags.yes, "yes", "y", false, "do not ask")
 	cmd.Flags().BoolVar(&flags.wait, "wait", false, "show progress until the end, and fail unless every node was replaced")
-	cmd.Flags().BoolVar(&flags.ignoreBlockers, "ignore-blockers", false, "go ahead although a budget cannot clear, or the pods are unknown")
+	cmd.Flags().BoolVar(&flags.ignoreBlockers, "ignore-blockers", false, "go ahead despite a shut budget, unknown pods or a failed roll")
 	cmd.Flags().BoolVar(&flags.acceptDataLoss, "accept-data-loss", false, "go ahead although local volumes would be lost")
 	return cmd
 }
@@ -105,6 +105,9 @@ func (s *session) previewReplacement(ctx context.Context, a account, plan *admin
 		printSection(s.progress, "new node", "comes first, in "+plan.Zone+"; the group is one larger until the old one goes")
 	} else {
 		printSection(s.progress, "new node", "comes only when this one has left service, since "+plan.OldFirst)
+	}
+	if plan.FailedTarget != "" {
+		blocks = errors.Join(blocks, errors.New(plan.FailedTarget+"\nNext: drainctl roll rollback "+plan.Group))
 	}
 	if blocks != nil && !flags.ignoreBlockers {
 		return fmt.Errorf("%s is not replaced (--ignore-blockers does it anyway): %w", plan.Instance, blocks)

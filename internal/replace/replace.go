@@ -28,6 +28,7 @@ type Replacer struct {
 	Groups []config.Group
 	// Hook is our termination hook, without which nothing is replaced.
 	Hook      string
+	Roller    *roll.Roller
 	Lifecycle *asg.Client
 	Health    health.Checker
 	Cluster   cluster.Opener
@@ -120,7 +121,8 @@ func (r Replacer) plan(ctx context.Context, instanceID string) (plan admin.Repla
 	quorum, quorumErr := r.Health.WhyNotChosen(ctx, r.Groups, settings, instanceID)
 	obstacle, obstacleErr := r.obstacle(ctx, group)
 	plan.Refusals = slices.DeleteFunc(append(deadlocks, quorum, obstacle), func(why string) bool { return why == "" })
-	return plan, errors.Join(deadlocksErr, quorumErr, obstacleErr)
+	plan.FailedTarget, err = r.Roller.FailedTarget(ctx, settings)
+	return plan, errors.Join(deadlocksErr, quorumErr, obstacleErr, err)
 }
 
 // obstacle is what keeps any of the group's instances from being replaced now, or "".
@@ -128,11 +130,23 @@ func (r Replacer) obstacle(ctx context.Context, group asg.Group) (string, error)
 	if why := group.WhyNothingLaunches(); why != "" {
 		return why, nil
 	}
-	if groupRoll, err := r.Table.Roll(ctx, group.Name); err != nil || groupRoll.State.IsActive() {
-		return "its group is being rolled; run drainctl roll pause first", err
+	if why, err := r.rollAhead(ctx, config.Find(r.Groups, group.Name)); why != "" || err != nil {
+		return why, err
 	}
 	if hooked, err := r.Lifecycle.HasHook(ctx, group.Name, r.Hook); !hooked {
 		return "its group does not have the hook " + r.Hook + ", so it would go undrained", err
+	}
+	return "", nil
+}
+
+// rollAhead looks at the whole quorum, whose census cannot show a member that a refresh is about to choose.
+func (r Replacer) rollAhead(ctx context.Context, settings config.Group) (string, error) {
+	for _, peer := range health.Peers(r.Groups, settings) {
+		if groupRoll, err := r.Table.Roll(ctx, peer.Name); err != nil {
+			return "", err
+		} else if groupRoll.HasRefresh() {
+			return peer.Name + " is being rolled; run drainctl roll pause first", nil
+		}
 	}
 	return "", nil
 }

@@ -8,13 +8,8 @@ import (
 	"fmt"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/asg-drainer/asg-drainer/internal/cloud/asg"
-	"github.com/asg-drainer/asg-drainer/internal/cloud/health"
-	"github.com/asg-drainer/asg-drainer/internal/config"
 	"github.com/asg-drainer/asg-drainer/internal/event"
-	"github.com/asg-drainer/asg-drainer/internal/kube/cluster"
 	"github.com/asg-drainer/asg-drainer/internal/store"
 )
 
@@ -71,7 +66,7 @@ func (r *run) awaitNew(ctx context.Context) (waiting string, err error) {
 	case member.State != "InService":
 		waiting = cmp.Or(record.Waiting, "it is booting")
 	default:
-		if waiting, err = r.whyUnfit(ctx, r.item.NewID); err != nil {
+		if waiting, err = r.WhyUnfit(ctx, r.settings, r.item.NewID); err != nil {
 			waiting = err.Error()
 		}
 	}
@@ -86,33 +81,6 @@ func (r *run) awaitNew(ctx context.Context) (waiting string, err error) {
 
 func span(d time.Duration) string { return d.Round(time.Second).String() }
 
-// whyUnfit checks an instance in service again, since its group may have no gate.
-func (r *run) whyUnfit(ctx context.Context, instanceID string) (string, error) {
-	if r.settings.Health.Probe.Protocol != "" {
-		census, err := r.Health.Census(ctx, []config.Group{r.settings})
-		if census.Count(func(m health.Member) bool { return m.InstanceID == instanceID && m.Err == nil }) == 0 {
-			return "it does not pass its probe", err
-		}
-	}
-	if r.settings.Role == config.External {
-		return "", nil
-	}
-	machine, err := r.Lifecycle.Machine(ctx, instanceID)
-	if err != nil {
-		return "", err
-	}
-	client, disconnect, err := r.Cluster.Connect(ctx)
-	if err != nil {
-		return "", cluster.Explain(err)
-	}
-	defer disconnect()
-	node, err := cluster.FindNode(ctx, client, instanceID, []string{machine.PrivateDNS, instanceID}, func(*corev1.Node) {})
-	if node == nil || cluster.Readiness(node) != corev1.ConditionTrue {
-		return "its Node is not Ready", cluster.Explain(err)
-	}
-	return "", nil
-}
-
 // terminateOld makes every check again, since this is the one step that cannot be undone.
 func (r *run) terminateOld(ctx context.Context) (waiting string, err error) {
 	item := &r.item
@@ -125,8 +93,15 @@ func (r *run) terminateOld(ctx context.Context) (waiting string, err error) {
 	if freeze, err := r.Table.Freeze(ctx); err != nil || freeze.IsOn() {
 		return "everything is " + freeze.String(), err
 	}
-	if item.NewFirst && r.group.Member(item.NewID).State != "InService" {
-		return "", r.enter(ctx, store.Booting, "")
+	if item.NewFirst {
+		if why, err := r.WhyUnfit(ctx, r.settings, item.NewID); why != "" || err != nil || r.group.Member(item.NewID).State != "InService" {
+			return "", errors.Join(err, r.enter(ctx, store.Booting, ""))
+		}
+	}
+	if r.settings.Quorum != "" {
+		if why, err := r.rollAhead(ctx, r.settings); why != "" || err != nil {
+			return why, err
+		}
 	}
 	why, err := r.Health.WhyNotChosen(ctx, r.Groups, r.settings, item.InstanceID)
 	if why != "" && time.Since(item.StageAt) > r.settings.Launch.ReadyTimeout {
@@ -159,7 +134,7 @@ func (r *run) awaitEnd(ctx context.Context) (waiting string, err error) {
 	case err != nil:
 		return "", err
 	case isOurs && record.IsOpen():
-		return "its drain: " + cmp.Or(record.Waiting, record.Step), nil
+		return "its drain: " + cmp.Or(record.Waiting, record.Step, "it has just begun"), nil
 	case isOurs && (record.Outcome == store.Forced || record.Outcome == store.Retained || record.Outcome == store.Expired):
 		return "", r.enter(ctx, store.NotReplaced, fmt.Sprintf("its drain ended as %s: %s", record.Outcome, record.Detail))
 	case member.IsLeaving() || member.State == "InService":
@@ -171,7 +146,7 @@ func (r *run) awaitEnd(ctx context.Context) (waiting string, err error) {
 		return "", err
 	}
 	if waiting = "Auto Scaling to launch a new instance"; r.group.Member(item.NewID).State == "InService" {
-		if waiting, err = r.whyUnfit(ctx, item.NewID); err != nil {
+		if waiting, err = r.WhyUnfit(ctx, r.settings, item.NewID); err != nil {
 			waiting = err.Error()
 		}
 	} else if item.NewID != "" {

@@ -1,0 +1,43 @@
+package replace
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/asg-drainer/asg-drainer/internal/cloud/health"
+	"github.com/asg-drainer/asg-drainer/internal/config"
+	"github.com/asg-drainer/asg-drainer/internal/kube/cluster"
+)
+
+// WhyUnfit is "" if the instance passes its probe and its Node takes pods. To be in service shows neither, as its group may have no gate.
+func (r Replacer) WhyUnfit(ctx context.Context, settings config.Group, instanceID string) (string, error) {
+	if settings.Health.Probe.Protocol != "" {
+		census, err := r.Health.Census(ctx, []config.Group{settings})
+		if census.Count(func(m health.Member) bool { return m.InstanceID == instanceID && m.Err == nil }) == 0 {
+			return "it does not pass its probe", err
+		}
+	}
+	if settings.Role == config.External {
+		return "", nil
+	}
+	machine, err := r.Lifecycle.Machine(ctx, instanceID)
+	if err != nil {
+		return "", err
+	}
+	client, disconnect, err := r.Cluster.Connect(ctx)
+	if err != nil {
+		return "", cluster.Explain(err)
+	}
+	defer disconnect()
+	node, err := cluster.FindNode(ctx, client, instanceID, []string{machine.PrivateDNS, instanceID}, func(*corev1.Node) {})
+	if node == nil || cluster.Readiness(node) != corev1.ConditionTrue {
+		return "its Node is not Ready", cluster.Explain(err)
+	}
+	for _, taint := range node.Spec.Taints {
+		if cluster.IsStartupTaint(taint.Key, settings.Launch.StartupTaints) {
+			return "its Node has the start-up taint " + taint.Key, nil
+		}
+	}
+	return "", nil
+}
