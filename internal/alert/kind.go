@@ -26,7 +26,7 @@ var kinds = map[string]kind{
 	"deadline":         {Page, "is past its deadline", "is no longer overdue"},
 	"failing":          {Page, "is held by an error", "is no longer held by an error"},
 	"table-failing":    {Page, "is held, because the table is failing", "can be recorded again"},
-	"not-recovered":    {Page, "has evicted pods that did not come back", ""},
+	"not-recovered":    {Page, "has evicted pods that did not come back", "has its evicted pods back"},
 	"data-loss":        {Page, "has taken local volumes with it", ""},
 	"surge":            {Notice, "evicts a pod that could not be surged", ""},
 	"volumes":          {Notice, "goes with volumes still attached", ""},
@@ -36,7 +36,7 @@ var kinds = map[string]kind{
 	"expired":          {Page, "went when its hook timed out", ""},
 	"step-failed":      {Page, "is stopped by a failed step", "is no longer stopped by a step"},
 	"step-passed-over": {Notice, "goes on after a failed step", ""},
-	"not-ready":        {Page, "is in service, and not Ready", ""},
+	"not-ready":        {Page, "is in service, and not Ready", "is Ready, or has gone"},
 	"attach-waiting":   {Page, "cannot get its volumes or interface", "no longer waits for its attachments"},
 	"attach-refused":   {Page, "was refused its volumes or interface", "is no longer held for its attachments"},
 	"would-delete":     {Page, "would delete a volume or interface", "is no longer held for its attachments"},
@@ -55,8 +55,10 @@ var kinds = map[string]kind{
 	"roll-succeeded":   {Notice, "has rolled", ""},
 }
 
-// Clears reports whether an alert of that kind is followed by an all-clear.
-func Clears(kind string) bool { return kinds[kind].cleared != "" }
+// EndsWithAction reports whether the end of a lifecycle action is the all-clear for its alert of that kind.
+func EndsWithAction(kind string) bool {
+	return kinds[kind].cleared != "" && kind != "not-ready" && kind != "not-recovered"
+}
 
 func (a Alert) severity() Severity {
 	if a.Cleared {

@@ -17,6 +17,7 @@ import (
 	"github.com/asg-drainer/asg-drainer/internal/config"
 	"github.com/asg-drainer/asg-drainer/internal/discover"
 	"github.com/asg-drainer/asg-drainer/internal/event"
+	"github.com/asg-drainer/asg-drainer/internal/followup"
 	"github.com/asg-drainer/asg-drainer/internal/heal"
 	"github.com/asg-drainer/asg-drainer/internal/launch"
 	"github.com/asg-drainer/asg-drainer/internal/replace"
@@ -45,7 +46,10 @@ func Replacer(env Environment) lambda.Handler {
 	}
 	replacer := replace.Replacer{
 		Groups: cfg.Groups, Hook: cfg.TerminateHook(), Lifecycle: r.Lifecycle, Health: checker, Cluster: env.Cluster, Table: r.Table,
-		Alerts: r.Alerts, Log: r.Log, Hint: failure.Reporter{SQS: r.Queue.Client, LaunchQueue: r.Queue.URL}.Hint,
+		Roller: roller, Alerts: r.Alerts, Log: r.Log, Hint: failure.Reporter{SQS: r.Queue.Client, LaunchQueue: r.Queue.URL}.Hint,
+	}
+	follower := followup.Follower{
+		Settings: cfg.Group, WhyUnfit: replacer.WhyUnfit, Lifecycle: r.Lifecycle, Cluster: env.Cluster, Table: r.Table, Alerts: r.Alerts, Log: r.Log,
 	}
 	healer := heal.Healer{
 		Groups: cfg.Groups, Hook: cfg.TerminateHook(), Checker: checker, Cluster: env.Cluster, Table: r.Table, Alerts: r.Alerts, Log: r.Log,
@@ -63,6 +67,7 @@ func Replacer(env Environment) lambda.Handler {
 	r.Chores = []runner.Chore{
 		{Name: "healing", Do: healer.Sweep}, {Name: "rolls", Do: roller.Sweep}, {Name: "discovery", Do: discoverer.Sweep},
 		{Name: "replacements", Do: func(ctx context.Context) error { _, err := replacer.Advance(ctx); return err }},
+		{Name: "all-clears", Do: follower.Sweep},
 	}
 
 	serves := env.shared(r, nil, nil)

@@ -40,7 +40,7 @@ func (l *launch) giveUp(ctx context.Context) (runner.Wait, error) {
 	}
 	switch verdictOn(launched, refreshes, l.settings.Launch.Gate) {
 	case letIn:
-		l.job.Alert(ctx, "not-ready", "is put into service although it "+why)
+		l.job.AlertAndFollowUp(ctx, "not-ready", "is put into service although it "+why)
 		l.job.Decide(store.NotReady, why)
 		return runner.Done, nil
 	case failRollAndAbandon:

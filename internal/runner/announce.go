@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/asg-drainer/asg-drainer/internal/alert"
+	"github.com/asg-drainer/asg-drainer/internal/kube/drain"
+	"github.com/asg-drainer/asg-drainer/internal/store"
 )
 
 const (
@@ -47,6 +49,21 @@ func (j *Job) Alert(ctx context.Context, kind, text string) {
 	j.send(ctx, topic, alert.Alert{Kind: name, Cause: record.Obstacle(), Text: text + "\nNext: " + next})
 }
 
+// AlertAndFollowUp is Alert for a problem that outlasts the action, and whose all-clear the sweep sends.
+func (j *Job) AlertAndFollowUp(ctx context.Context, kind, text string, workloads ...drain.Workload) {
+	record, topic := j.Record, "alert:"+kind
+	if slices.Contains(record.Announced, topic) {
+		return
+	}
+	if j.Alert(ctx, kind, text); !slices.Contains(record.Announced, topic) {
+		return
+	}
+	page := store.Page{Kind: kind, InstanceID: record.InstanceID, Node: record.Node.Name, Group: record.Group, At: time.Now(), Workloads: workloads}
+	if err := j.runner.Table.PutPage(ctx, page); err != nil {
+		j.Log().Warn("the alert will have no all-clear", "error", err)
+	}
+}
+
 // send notes the topic once the alert has been published.
 func (j *Job) send(ctx context.Context, topic string, a alert.Alert) (published bool) {
 	record := j.Record
@@ -70,7 +87,7 @@ func standing(announced []string) (kinds []string) {
 		kind, _, _ := strings.Cut(rest, "#")
 		if verb == "clear" {
 			kinds = slices.DeleteFunc(kinds, func(other string) bool { return other == kind })
-		} else if verb == "alert" && alert.Clears(kind) && !slices.Contains(kinds, kind) {
+		} else if verb == "alert" && alert.EndsWithAction(kind) && !slices.Contains(kinds, kind) {
 			kinds = append(kinds, kind)
 		}
 	}

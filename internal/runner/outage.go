@@ -66,6 +66,10 @@ func (r *Runner) noteRecovery(ctx context.Context) {
 	if r.outage.about == "" || time.Since(r.outage.latest) < r.Timing.Heartbeat {
 		return
 	}
+	// Failures also end when the instance goes, so only a write shows that the table is back.
+	if r.Table.PutPage(ctx, store.Page{Kind: "table-failing", InstanceID: r.outage.about, Cleared: true}) != nil {
+		return
+	}
 	over := alert.Alert{Kind: "table-failing", About: r.outage.about, Cleared: true, Text: "the table can be read and written again."}
 	if r.Alerts.Send(ctx, r.Log, over) {
 		r.outage.about, r.outage.since, r.outage.latest, r.outage.alertedAt = "", time.Time{}, time.Time{}, time.Time{}

@@ -20,7 +20,8 @@ var limits = map[string]int{
 	"InstanceID": 19, "Token": 36, "Owner": 100, "Holder": 26, "UID": 36, "CommandID": 36, "Transition": 36,
 	"Group": 255, "Origin": 255, "Destination": 255, "Name": 253, "ID": 20, "Version": 10,
 	"Step": 20, "Outcome": 20, "OnDeadline": 20, "State": 20, "Kind": 20, "RefreshID": 36, "CancelledID": 36, "FinishedID": 36,
-	"FailedStep": 80, "PausedFor": 20, "Stage": 20, "NewID": 19, "Zone": 40, "Steps": 25, "UserSteps": 20, "Asked": 11, "Attached": 11, "Budgets": 5, "Cursor": 200, "Taints": 10,
+	"FailedStep": 80, "PausedFor": 20, "Stage": 20, "NewID": 19, "Zone": 40,
+	"Steps": 25, "UserSteps": 20, "Asked": 11, "Attached": 11, "Budgets": 5, "Cursor": 200, "Taints": 10,
 }
 
 // fill sets every field at its worst. JSON spends six bytes on each byte of an unbounded text.
@@ -122,6 +123,7 @@ func TestOtherItemsFitAtTheirWorst(t *testing.T) {
 	require.NoError(t, table.NoteRollFailure(ctx, "workers", worst[store.RollFailure]()))
 
 	require.NoError(t, table.FileRoll(ctx, worst[store.Roll]().Past("workers")))
+	require.NoError(t, table.PutPage(ctx, worst[store.Page]()))
 	require.NoError(t, table.PutReplacement(ctx, new(worst[store.Replacement]())))
 	_, err := table.UpdateFreeze(ctx, func(freeze *store.Freeze) { *freeze = worst[store.Freeze]() })
 	require.NoError(t, err)

@@ -44,7 +44,7 @@ func (t *Table) UpdateFreeze(ctx context.Context, change func(*Freeze)) (Freeze,
 	if err != nil || freeze.At.IsZero() {
 		return freeze, err
 	}
-	return freeze, file(ctx, t, key{"past-freeze", fmt.Sprint(freeze.At.UnixNano())}, freeze)
+	return freeze, file(ctx, t, key{"past-freeze", fmt.Sprint(freeze.At.UnixNano())}, freeze, inAYear())
 }
 
 // PastFreezes lists those of the last year, the one that is on included.

@@ -39,7 +39,7 @@ func (p PastRoll) ID() string {
 
 // FileRoll adds the run to the history. It is safe to repeat.
 func (t *Table) FileRoll(ctx context.Context, past PastRoll) error {
-	return file(ctx, t, key{"past-roll", past.ID()}, past)
+	return file(ctx, t, key{"past-roll", past.ID()}, past, inAYear())
 }
 
 // PastRolls lists the runs that have ended in the last year.

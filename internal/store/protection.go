@@ -24,5 +24,5 @@ func (t *Table) Protection(ctx context.Context, group string) (Protection, error
 // PutProtection stores the list, and returns as much of it as there was room for.
 func (t *Table) PutProtection(ctx context.Context, group string, queuedAt time.Time, instances []string) ([]string, error) {
 	instances, _ = clip.First(instances, 300*kb)
-	return instances, file(ctx, t, protectionKey(group), Protection{queuedAt, instances})
+	return instances, file(ctx, t, protectionKey(group), Protection{queuedAt, instances}, inAYear())
 }

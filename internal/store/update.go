@@ -55,8 +55,10 @@ func read[Document any](ctx context.Context, t *Table, k key) (doc Document, err
 	return decode[Document](it)
 }
 
-// file stores a document for a year, in place of any that has its key.
-func file[Document any](ctx context.Context, t *Table, k key, doc Document) error {
+func inAYear() time.Time { return time.Now().AddDate(1, 0, 0) }
+
+// file stores a document in place of any that has its key.
+func file[Document any](ctx context.Context, t *Table, k key, doc Document, expires time.Time) error {
 	it, err := t.get(ctx, k)
 	if err != nil {
 		return err
@@ -64,7 +66,7 @@ func file[Document any](ctx context.Context, t *Table, k key, doc Document) erro
 	if it.body, err = json.Marshal(doc); err != nil {
 		return err
 	}
-	it.expires = time.Now().AddDate(1, 0, 0)
+	it.expires = expires
 	return t.put(ctx, k, &it.revision, it)
 }
 

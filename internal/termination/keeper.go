@@ -190,14 +190,14 @@ func (k *keeper) hasSettled(ctx context.Context) (bool, error) {
 	if (!outOfTime && !isHopeless) || ctx.Err() != nil {
 		return false, err
 	}
-	detail := drain.Describe(short)
+	detail, workloads := drain.Describe(short), drain.Short(k.state.Awaited, short)
 	if err != nil {
-		detail = cluster.Explain(err).Error()
+		detail, workloads = cluster.Explain(err).Error(), k.state.Awaited
 	}
 	k.reporter.stopRoll(ctx, "not-recovered", "what it evicted did not come back: "+detail)
 	waited := min(timeout, k.idle().Round(time.Second))
 	text := fmt.Sprintf("passes its turn on, although what it evicted is not Ready again after %s:\n%s", waited, detail)
-	k.job.Alert(ctx, "not-recovered", text)
+	k.job.AlertAndFollowUp(ctx, "not-recovered", text, workloads...)
 	return true, nil
 }
 

@@ -228,13 +228,21 @@ func (w *world) awaitAlert(kind, about string) string {
 	return w.alerts(kind, about)[0]
 }
 
+func (w *world) isAllClear(kind, about string) bool {
+	return slices.ContainsFunc(w.Cloud.Notifications("asg-drainer-demo-alerts"), func(sent awssim.Notification) bool {
+		return maps.Equal(sent.Attributes, map[string]string{"severity": "clear", "kind": kind, "about": about})
+	})
+}
+
 func (w *world) awaitAllClear(kind, about string) {
 	w.t.Helper()
-	w.eventually("the all-clear of "+kind+" is sent", func() bool {
-		return slices.ContainsFunc(w.Cloud.Notifications("asg-drainer-demo-alerts"), func(sent awssim.Notification) bool {
-			return maps.Equal(sent.Attributes, map[string]string{"severity": "clear", "kind": kind, "about": about})
-		})
-	})
+	w.eventually("the all-clear of "+kind+" is sent", func() bool { return w.isAllClear(kind, about) })
+}
+
+// isClearAfterASweep is for a page that outlasts its action.
+func (w *world) isClearAfterASweep(kind, about string) bool {
+	require.NoError(w.t, w.sweepReplacer())
+	return w.isAllClear(kind, about)
 }
 
 // awaitClosed waits until nothing more will be done for the instance.

@@ -68,6 +68,10 @@ func TestGateWaitsForASlowNodeAndItsTaintsAndNeverBlocksScaleOut(t *testing.T) {
 	w.awaitLifecycle(broken, "InService")
 	require.Contains(t, w.awaitAlert("not-ready", broken.ID), "has no Node")
 	w.awaitLaunch(w.Cloud.Members("ungated")[0], store.Passed)
+
+	require.False(t, w.isClearAfterASweep("not-ready", broken.ID))
+	w.terminate(broken)
+	w.eventually("the page has its all-clear", func() bool { return w.isClearAfterASweep("not-ready", broken.ID) })
 }
 
 func TestInstanceOfACancelledRefreshIsStillAbandoned(t *testing.T) {

@@ -58,10 +58,12 @@ func TestWorkloadStaysUpUntilCapacityArrivesLate(t *testing.T) {
 		require.Contains(t, w.record(instance).Drain.Blockers[0].Scheduler, "unschedulable")
 	}
 	require.Len(t, w.evictions(), 1)
+	require.False(t, w.isClearAfterASweep("not-recovered", members[0].ID))
 
 	w.resize("late", 2)
 	w.awaitEnding(members[1], store.Drained)
 	w.awaitEnding(members[2], store.Drained)
+	w.eventually("the page has its all-clear", func() bool { return w.isClearAfterASweep("not-recovered", members[0].ID) })
 	require.GreaterOrEqual(t, lowest(), 1)
 }
 

@@ -112,10 +112,11 @@ func (v *view) followSelected(ctx context.Context, what, namespace, selector str
 	v.selectedMu.Lock()
 	if v.selected[key] == nil {
 		v.selected[key] = sync.OnceValues(func() (*cache[*corev1.Pod], error) {
-			// As new as our view of the Node's pods is new enough. Asking for the very latest, so soon
-			// after another list, makes the API server wait up to 100 ms for its cache.
-			options := metav1.ListOptions{
-				LabelSelector: selector, ResourceVersion: v.pods.at(), ResourceVersionMatch: metav1.ResourceVersionMatchNotOlderThan,
+			options := metav1.ListOptions{LabelSelector: selector}
+			if v.pods != nil {
+				// As new as our view of the Node's pods is new enough. Asking for the very latest, so soon
+				// after another list, makes the API server wait up to 100 ms for its cache.
+				options.ResourceVersion, options.ResourceVersionMatch = v.pods.at(), metav1.ResourceVersionMatchNotOlderThan
 			}
 			return follow[*corev1.Pod](ctx, v.watches, "the pods of "+what, v.client.CoreV1().Pods(namespace), options)
 		})

@@ -5,9 +5,11 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/kubernetes"
 )
 
 // How long a controller that we do not know is given to show a replacement, once its pod has gone.
@@ -204,4 +206,27 @@ func (d *Drain) awaited(w *workload) *Workload {
 		return &all[i]
 	}
 	return nil
+}
+
+// Short picks the workloads that the blockers of Unrecovered are about.
+func Short(awaited []Workload, blockers []Blocker) []Workload {
+	return slices.DeleteFunc(slices.Clone(awaited), func(w Workload) bool {
+		return !slices.ContainsFunc(blockers, func(b Blocker) bool { return strings.HasPrefix(b.Reason, w.String()+" ") })
+	})
+}
+
+// AreBack reports whether each workload has as many available pods as it had or now wants, or has been deleted.
+func AreBack(ctx context.Context, client kubernetes.Interface, workloads []Workload) (bool, error) {
+	d := newDrain(client, Options{}, Journal{Progress: &Progress{}})
+	for _, awaited := range workloads {
+		takeIn, err := d.prefetchWorkload(ctx, awaited.WorkloadID, nil)
+		if err != nil {
+			return false, err
+		}
+		takeIn()
+		if w := d.owners[awaited.UID]; w != nil && len(d.serving(w)) < awaited.wanted(w) {
+			return false, nil
+		}
+	}
+	return true, nil
 }

@@ -1,0 +1,66 @@
+// Package followup sends the all-clears of problems that outlast their lifecycle actions.
+package followup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+
+	"github.com/asg-drainer/asg-drainer/internal/alert"
+	"github.com/asg-drainer/asg-drainer/internal/cloud/asg"
+	"github.com/asg-drainer/asg-drainer/internal/config"
+	"github.com/asg-drainer/asg-drainer/internal/kube/cluster"
+	"github.com/asg-drainer/asg-drainer/internal/kube/drain"
+	"github.com/asg-drainer/asg-drainer/internal/store"
+)
+
+// Follower looks at each page that is still open.
+type Follower struct {
+	Settings  func(group string) config.Group
+	WhyUnfit  func(ctx context.Context, settings config.Group, instanceID string) (string, error)
+	Lifecycle *asg.Client
+	Cluster   cluster.Opener
+	Table     *store.Table
+	Alerts    alert.Sender
+	Log       *slog.Logger
+}
+
+// Sweep sends the all-clears that are due.
+func (f Follower) Sweep(ctx context.Context) error {
+	pages, err := f.Table.OpenPages(ctx)
+	var kube cluster.Lazy
+	defer kube.Close()
+	errs := []error{err}
+	for _, page := range pages {
+		news, err := f.goodNews(ctx, &kube, page)
+		if errs = append(errs, err); news == "" || err != nil {
+			continue
+		}
+		text := fmt.Sprintf("%s (%s) %s", page.InstanceID, page.Group, news)
+		over := alert.Alert{Kind: page.Kind, About: page.InstanceID, Node: page.Node, Cleared: true, Text: text}
+		if page.Cleared = f.Alerts.Send(ctx, f.Log.With("instance", page.InstanceID, "group", page.Group), over); page.Cleared {
+			errs = append(errs, f.Table.PutPage(ctx, page))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// goodNews is "" while the problem lasts.
+func (f Follower) goodNews(ctx context.Context, kube *cluster.Lazy, page store.Page) (string, error) {
+	if page.Kind == "not-recovered" {
+		if err := kube.Open(ctx, f.Cluster); err != nil {
+			return "", err
+		} else if back, err := drain.AreBack(ctx, kube.Client, page.Workloads); !back {
+			return "", err
+		}
+		return "evicted from workloads that now have their pods back.", nil
+	}
+	if member, err := f.Lifecycle.Member(ctx, page.InstanceID); !member.Counts() {
+		return "has left service.", err
+	}
+	if why, err := f.WhyUnfit(ctx, f.Settings(page.Group), page.InstanceID); why != "" || err != nil {
+		return "", err
+	}
+	return "is now Ready.", nil
+}
