@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/asg-drainer/asg-drainer/internal/admin"
+	"github.com/asg-drainer/asg-drainer/internal/kube/drain"
 	"github.com/asg-drainer/asg-drainer/internal/store"
 )
 
@@ -79,8 +80,13 @@ func barOf(status admin.RollStatus, records []store.Record) bar {
 		timeLeft: timeLeft(status.Roll, time.Now()),
 	}
 	for _, r := range records {
-		if r.Group == status.Group && b.isUnderWay {
-			b.work = append(b.work, fmt.Sprintf("%s (%s): %s", cmp.Or(r.Node.Name, r.InstanceID), r.Transition.Short(), cmp.Or(r.Waiting, r.Step)))
+		if r.Group != status.Group || !b.isUnderWay {
+			continue
+		}
+		waiting := cmp.Or(r.Waiting, r.Step, "just received")
+		b.work = append(b.work, fmt.Sprintf("%s (%s): %s", cmp.Or(r.Node.Name, r.InstanceID), r.Transition.Short(), waiting))
+		if r.IsStuck() || (r.IsHeld() && slices.ContainsFunc(r.Drain.Blockers, func(b drain.Blocker) bool { return !b.CanClear })) {
+			b.timeLeft = ", held up until a person acts"
 		}
 	}
 	return b

@@ -77,6 +77,9 @@ func (d *Drain) outlookOf(known facts, f fate) Outlook {
 		o.Effect, o.Text = NotReplaced, "is gone for good, since nothing replaces it"
 	default:
 		d.describeAvailability(&o, known, f)
+		if o.Effect == StaysUp && len(f.budgets) > 0 {
+			o.Text += ", within budget " + strings.Join(budgetNames(f.budgets), " and ")
+		}
 		here := len(slices.DeleteFunc(w.members(), func(other *corev1.Pod) bool { return !isReady(other) || !isOn(pod.Spec.NodeName)(other) }))
 		together := min(here, w.replicas-1)
 		if o.Effect == StaysUp && len(f.budgets) == 0 && w.keepsCount() && together > w.allowance() {
