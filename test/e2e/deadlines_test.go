@@ -95,3 +95,15 @@ func TestHeldPodsGetTheirSignalBeforeTheHooksHardLimit(t *testing.T) {
 	require.True(t, strings.HasPrefix(record.Drain.Forced[0], "default/web-"))
 	require.Greater(t, record.EndedAt.Sub(record.StartedAt), 48*time.Hour-3*time.Minute-30*time.Second, "not before it had to")
 }
+
+func TestFreezeDoesNotHoldAnInstancePastTheHooksHardLimit(t *testing.T) {
+	w := start(t, scene{})
+	instance := w.first()
+	w.runOn(instance, "web", nil)
+	w.ctl(0, "freeze", "--reason", "an incident")
+	// It is given the hour of its deadline before its pods must have their signal.
+	w.Cloud.Backdate(47*time.Hour - 3*time.Minute - 30*time.Second - 5*time.Second)
+	w.terminate(instance)
+	w.awaitWaiting(instance, "frozen until")
+	w.awaitEnding(instance, store.Drained)
+}

@@ -87,16 +87,18 @@ func TestPodsThatFailOnlyOnNewNodesFailTheRoll(t *testing.T) {
 	})
 	// With no DaemonSet, only the pods that move to the canary can show it up.
 	nodes := w.Cloud.Members("apps")
-	w.place(manifest.App{Name: "web", Edit: selects("sandbox/group", "apps")}, nodes...)
+	w.place(manifest.App{Name: "web", Edit: inGroup("apps")}, nodes...)
 	w.release("apps", awssim.CrashingImage)
 	reason := w.roll(1, "start", "apps", "--wait").Rolls[0].Reason
 	canary := w.inService("apps", awssim.CrashingImage)[0]
 	require.Regexp(t, `^pod default/web-\S+ fails on the new node `+canary.PrivateDNS+` \(CrashLoopBackOff\), while 2 of its siblings`, reason)
 	w.eventually("the group has its size", func() bool { return len(w.Cloud.Members("apps")) == 3 })
-	require.Len(t, w.inService("apps", awssim.GoodImage), 2)
+	good := w.inService("apps", awssim.GoodImage)
+	require.Len(t, good, 2)
+	require.Contains(t, w.ctl(1, "replace", "--yes", good[0].ID), "version 2, whose roll failed: pod default/web-")
 
 	// A DaemonSet shows it at the gate, before any old node has gone. The other group's bad node is no sibling's excuse.
-	w.apply(manifest.App{Name: "agent", Edit: selects("sandbox/group", "daemons")}.DaemonSet())
+	w.apply(manifest.App{Name: "agent", Edit: inGroup("daemons")}.DaemonSet())
 	require.NoError(t, w.AwaitReady(t.Context(), "agent", 2))
 	old := w.Cloud.Members("daemons")
 	w.release("daemons", awssim.CrashingImage)
@@ -105,6 +107,11 @@ func TestPodsThatFailOnlyOnNewNodesFailTheRoll(t *testing.T) {
 
 	w.apply(manifest.App{Name: "agent"}.DaemonSet())
 	require.NoError(t, w.AwaitReady(t.Context(), "agent", 6))
+	// The next version has the same fault, which the last one's canary does not make pass for an old one.
+	w.release("apps", awssim.CrashingImage)
+	require.Contains(t, w.roll(1, "start", "apps", "--wait", "--ignore-blockers").Rolls[0].Reason, "pod default/agent-")
+	require.Equal(t, good, w.inService("apps", awssim.GoodImage))
+
 	w.release("bold", awssim.CrashingImage)
 	require.Regexp(t, "UNPROTECTED +roll.cancelOnTrouble is false", w.ctl(0, "roll", "plan", "bold"))
 	w.roll(0, "start", "bold")
@@ -113,6 +120,8 @@ func TestPodsThatFailOnlyOnNewNodesFailTheRoll(t *testing.T) {
 		return len(w.inService("bold", awssim.CrashingImage)) == 2 && w.rollOf("bold").State == store.Failed
 	})
 	require.Zero(t, w.cancellations("bold"))
+	require.Contains(t, w.ctl(0, "roll", "pause", "bold"), "the refresh that went on is now cancelled")
+	require.Equal(t, 1, w.cancellations("bold"))
 }
 
 func TestBlipsAndWhatWasBrokenBeforeFailNothing(t *testing.T) {
@@ -124,7 +133,7 @@ func TestBlipsAndWhatWasBrokenBeforeFailNothing(t *testing.T) {
 	w.runDaemon("broken", 4, crashLoop)
 	w.runDaemon("agent", 4, nil)
 	// One replica is broken wherever it goes, and its siblings are well.
-	w.place(manifest.App{Name: "limping", Annotations: crashLoop, Edit: selects("sandbox/group", workers)}, nodes[0], other, other)
+	w.place(manifest.App{Name: "limping", Annotations: crashLoop, Edit: inGroup(workers)}, nodes[0], other, other)
 	w.annotate("limping-0", "sandbox/crash-loop", "true")
 	w.eventually("it is broken", func() bool { return len(w.ready("limping")) == 2 })
 	w.release(workers, newImage)

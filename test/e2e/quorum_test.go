@@ -84,6 +84,8 @@ func TestMemberWhoseProcessDiesIsHealedButNotWhenAllProbesFail(t *testing.T) {
 	require.Contains(t, c.awaitAlert("not-healed", now[0].ID), "several members fail together")
 	c.awaitSweeps(10)
 	require.Len(t, c.Cloud.Calls("SetInstanceHealth"), 1)
+	require.Contains(t, c.roll(1, "start", "--force", etcdNames[0]).Error, "only 0 of 3 members would be well")
+	require.Contains(t, c.ctl(1, "doctor"), now[2].ID+" fails its probe")
 	require.Equal(t, now[0], c.instances()[0])
 }
 

@@ -83,6 +83,7 @@ func TestReplaceUndoesExactlyItsOwnOneAfterCrashesAndBesideAnAutoscaler(t *testi
 	web := manifest.App{Name: "web", Replicas: 3, Spread: true}
 	w.run(web, web.MaxUnavailable(1), web.Deployment())
 	old := w.newest("crashes")
+	require.Contains(t, w.ctl(0, "roll", "plan", "--force"), "Deployment default/web: stays up, within budget default/web")
 	w.Cloud.OnCall("LaunchInstances", w.Functions["replacer"].Kill)
 	w.Cloud.OnCall("TerminateInstanceInAutoScalingGroup", w.Functions["replacer"].Kill)
 	// The command dies with the function, and nobody runs it again.
@@ -101,4 +102,20 @@ func TestReplaceUndoesExactlyItsOwnOneAfterCrashesAndBesideAnAutoscaler(t *testi
 	w.awaitReplacement(grows, store.Replaced)
 	w.awaitReplacement(reset, store.Replaced)
 	require.Equal(t, []int{4, 2}, []int{w.desired("grows"), w.desired("reset")})
+}
+
+func TestReplaceWaitsOutAFreezeAndThenLooksAtItsNewNodeAgain(t *testing.T) {
+	w := start(t, scene{
+		settings: "launch: {readyTimeout: 8s}", sweep: time.Second, boot: func(m *kubelet.Machine) { m.ReadyAfter = 4 * time.Second },
+	})
+	old := w.first()
+	w.ctl(0, "replace", "--yes", old.ID)
+	w.ctl(0, "freeze", "--reason", "an incident")
+	w.awaitReplacement(old, store.Terminating)
+	revive := w.silence(w.newest(workers))
+	w.ctl(0, "unfreeze")
+	w.awaitReplacement(old, store.Booting)
+	require.Empty(t, w.Cloud.Calls("TerminateInstanceInAutoScalingGroup"))
+	revive()
+	w.awaitReplacement(old, store.Replaced)
 }

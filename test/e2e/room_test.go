@@ -26,8 +26,8 @@ func requests(cpus string) func(*corev1.PodSpec) {
 	}
 }
 
-func selects(label, value string) func(*corev1.PodSpec) {
-	return func(spec *corev1.PodSpec) { spec.NodeSelector = map[string]string{label: value} }
+func inGroup(name string) func(*corev1.PodSpec) {
+	return func(spec *corev1.PodSpec) { spec.NodeSelector = map[string]string{"sandbox/group": name} }
 }
 
 // bootsUntilTold gives the third instance and later ones a start-up taint, which stands for a long boot.
@@ -45,8 +45,8 @@ func TestPodWaitsForABootingNodeOnlyIfItNeedsItAndCouldUseIt(t *testing.T) {
 	w.place(manifest.App{Name: "ballast", Edit: requests("10")}, w.newest("other"))
 	w.place(manifest.App{Name: "fits", Edit: requests("4")}, old)
 	w.place(manifest.App{Name: "fits-no-more", Edit: requests("4")}, old)
-	w.place(manifest.App{Name: "picky", Edit: selects("sandbox/group", workers)}, old)
-	w.place(manifest.App{Name: "hopeless", Edit: selects("sandbox/group", "none")}, old)
+	w.place(manifest.App{Name: "picky", Edit: inGroup(workers)}, old)
+	w.place(manifest.App{Name: "hopeless", Edit: inGroup("none")}, old)
 
 	w.replace(old)
 	coming := w.newest(workers)
@@ -151,7 +151,7 @@ func TestNodeThatDiesWhileItWaitsForRoomStillPassesItsTurnOn(t *testing.T) {
 	w.casualties = true
 	old := w.first()
 	w.place(manifest.App{Name: "never-back", Annotations: readyAfter("1h")}, old)
-	w.place(manifest.App{Name: "picky", Edit: selects("sandbox/group", workers)}, old)
+	w.place(manifest.App{Name: "picky", Edit: inGroup(workers)}, old)
 	w.replace(old)
 	w.awaitWaiting(old, "no node that stays has room")
 	w.Cloud.Crash(old.ID)

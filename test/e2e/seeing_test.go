@@ -46,9 +46,9 @@ func TestGroupsConfigAndLiveProgressShowWhatIsTrue(t *testing.T) {
 	require.NoError(t, err)
 	require.Regexp(t, `workers +3/3 +3 +lt-\w+ version 2 +ok +- +none\nunhooked +1/1 +0 .* MISSING terminate`, w.ctl(0, "groups"))
 
-	drawn := w.onTerminal("(terminate): budget default/cart", unblock, "roll", "start", workers, "--ignore-blockers", "--wait")
-	require.Regexp(t, `workers \[=+>-+\] +\w+, [12]/3 replaced, about \d+s left`, drawn)
-	require.Regexp(t, last.PrivateDNS+` \(terminate\): budget default/cart`, drawn)
+	drawn := w.onTerminal("held up until a person acts", unblock, "roll", "start", workers, "--ignore-blockers", "--wait")
+	require.Regexp(t, `workers \[=+>-+\] +\w+, [12]/3 replaced`, drawn)
+	require.Regexp(t, last.PrivateDNS+` \(terminate\): .*budget default/cart`, drawn)
 	require.Regexp(t, `workers +succeeded +3/3`, drawn)
 	require.Regexp(t, `(?s)"name": "workers",.*"outdated": 0,.*"state": "succeeded"`, w.ctl(0, "groups", "--json"))
 

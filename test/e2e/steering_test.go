@@ -38,7 +38,7 @@ func TestForcedRollWaitsForPromotionAndPausesAndReplacesNoNodeTwice(t *testing.T
 		groups: []awssim.GroupSpec{group(workers, 4), group("later", 1)},
 	})
 	old := w.Cloud.Members(workers)
-	w.place(manifest.App{Name: "web", Edit: selects("sandbox/group", workers)}, old[0])
+	w.place(manifest.App{Name: "web", Edit: inGroup(workers)}, old[0])
 	require.Contains(t, w.roll(1, "promote").Error, "no roll is waiting")
 	require.Contains(t, w.ctl(0, "roll", "start", "--force", "later", workers), "order of the configuration: workers, later")
 	w.awaitPause(workers, store.ForPromotion)
@@ -60,9 +60,10 @@ func TestForcedRollWaitsForPromotionAndPausesAndReplacesNoNodeTwice(t *testing.T
 	require.Len(t, w.Cloud.Calls("StartInstanceRefresh"), 1, "it goes on only when its canary is beyond doubt")
 	revive()
 	require.Contains(t, (<-paused).stderr, "paused; instances that are already terminating still go")
+	isUnsettled := func(i awssim.Instance) bool { return i.Protected || i.Lifecycle != "InService" }
 	w.eventually("the group is at rest, with our protection lifted", func() bool {
 		members := w.Cloud.Members(workers)
-		return len(members) == 4 && !slices.ContainsFunc(members, func(i awssim.Instance) bool { return i.Protected || i.Lifecycle != "InService" })
+		return len(members) == 4 && !slices.ContainsFunc(members, isUnsettled)
 	})
 	atRest := w.Cloud.Members(workers)
 	require.Contains(t, atRest, old[3])
@@ -71,9 +72,27 @@ func TestForcedRollWaitsForPromotionAndPausesAndReplacesNoNodeTwice(t *testing.T
 
 	w.roll(0, "resume", workers, "--wait")
 	for _, instance := range atRest {
-		require.Equal(t, !slices.Contains(old, instance), slices.Contains(w.Cloud.Members(workers), instance), "a new node went, or an old one stayed")
+		hasStayed := slices.Contains(w.Cloud.Members(workers), instance)
+		require.Equal(t, !slices.Contains(old, instance), hasStayed, "a new node went, or an old one stayed")
 	}
 	require.Contains(t, w.ctl(0, "roll", "resume", workers), "No roll has stopped")
+}
+
+func TestCanarySpeaksOnlyForItsOwnVersion(t *testing.T) {
+	w := start(t, scene{settings: "roll: {canary: 30%, promote: manual}", sweep: time.Second, groups: []awssim.GroupSpec{group(workers, 3)}})
+	w.release(workers, newImage)
+	end := w.begin("roll", "start", "--wait")
+	w.awaitPause(workers, store.ForPromotion)
+	w.release(workers, "ami-0fedcba9876543210")
+	w.drainctl("roll", "promote")
+	waited := end()
+	require.Equal(t, 1, waited.code)
+	require.Contains(t, waited.stderr, "version 3 while the roll waited")
+	require.Equal(t, 1, w.launches())
+
+	w.roll(0, "resume", workers)
+	w.awaitPause(workers, store.ForPromotion)
+	require.Equal(t, 2, w.launches())
 }
 
 func TestFreezeStopsEverythingThatCanWaitAndEndsByItself(t *testing.T) {
@@ -232,5 +251,34 @@ func TestNothingChoosesAMemberThatItsQuorumCannotSpare(t *testing.T) {
 	// Two at once go one after the other.
 	c.ctl(0, "replace", "--yes", "--wait", old[1].ID, old[2].ID)
 	require.True(t, c.record(old[2]).StartedAt.After(c.record(old[1]).ClosedAt))
+	c.requireIntact()
+}
+
+func TestRollsAndReplacementsOfOneQuorumTakeTurns(t *testing.T) {
+	c := startEtcd(t, "roll: {bakeTime: 1h}", 0)
+	old := c.instances()
+	// An order whose invocation died before it acted on it.
+	order := store.Replacement{InstanceID: old[2].ID, Group: etcdNames[2], Stage: store.InLine, AskedAt: time.Now()}
+	require.NoError(t, c.table.PutReplacement(t.Context(), &order))
+	c.release(etcdNames[0], newImage)
+	require.Contains(t, c.ctl(0, "roll", "start", etcdNames[0]), "waiting for the replacement of "+old[2].ID)
+	require.Empty(t, c.Cloud.Calls("StartInstanceRefresh"))
+	c.eventually("the roll is baking", func() bool {
+		require.NoError(t, c.sweepReplacer())
+		return c.rollOf(etcdNames[0]).Gone() == 1 && c.up() == 3
+	})
+	require.True(t, c.record(old[0]).StartedAt.After(c.awaitReplacement(old[2], store.Replaced).StageAt))
+	require.Contains(t, c.ctl(1, "replace", "--yes", old[1].ID), etcdNames[0]+" is being rolled")
+	c.requireIntact()
+}
+
+func TestRollbackMendsAQuorumBeforeItTakesAWellMember(t *testing.T) {
+	c := startEtcd(t, "launch: {readyTimeout: 6s}", time.Second)
+	c.release(etcdNames[0], newImage)
+	c.release(etcdNames[1], awssim.BadImage)
+	c.roll(1, "start", "--wait")
+	require.Contains(t, c.roll(1, "rollback").Error, "Next: drainctl roll rollback "+etcdNames[0])
+	c.awaitRoll(etcdNames[1], store.Succeeded)
+	require.Equal(t, []string{newImage}, c.images(etcdNames[0]))
 	c.requireIntact()
 }

@@ -43,9 +43,10 @@ func (r Reader) Firing(ctx context.Context, names []string) (string, error) {
 	}
 	var missing error
 	for _, name := range names {
-		if states[name] == types.StateValueAlarm {
+		switch states[name] {
+		case types.StateValueAlarm:
 			return fmt.Sprintf("the alarm %s is firing: %s", name, clip.Text(clip.Line(reasons[name]), 300)), nil
-		} else if states[name] == "" {
+		case "":
 			missing = fmt.Errorf("the alarm %s, in roll.alarms, does not exist in this account and Region", name)
 		}
 	}

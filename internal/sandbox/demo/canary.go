@@ -27,7 +27,8 @@ func badCanary(ctx context.Context, w *sandbox.World, group string, drainctl Dra
 	good := slices.DeleteFunc(w.Cloud.Members(group), func(i awssim.Instance) bool { return i.Lifecycle != "InService" })
 	events, ended := newTimeline(w, out), make(chan error, 1)
 	go func() { ended <- drainctl(ctx, io.Discard, "roll", "start", "--wait", group) }()
-	if err := events.follow(ctx, describeRoll, func() bool { return len(ended) > 0 && len(w.Cloud.Members(group)) <= len(good) }); err != nil {
+	isOver := func() bool { return len(ended) > 0 && len(w.Cloud.Members(group)) <= len(good) }
+	if err := events.follow(ctx, describeRoll, isOver); err != nil {
 		return err
 	}
 	if <-ended == nil {
