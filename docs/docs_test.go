@@ -25,6 +25,7 @@ func TestEndpointsAreThoseOfTheServicesThatTheFunctionsCall(t *testing.T) {
 	// STS only signs, and the answer to CloudFormation goes to S3 with no SDK.
 	called := strings.NewReplacer(
 		"service/sts\n", "\n", "aws-lambda-go/cfn", "aws-sdk-go-v2/service/s3", "balancingv2", "balancing",
+		"service/cloudwatch", "service/monitoring",
 	).Replace(string(imports))
 	services := slices.Compact(slices.Sorted(slices.Values(firstGroups(`(?m)aws-sdk-go-v2/service/(\w+)$`, called))))
 
