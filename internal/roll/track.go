@@ -52,6 +52,10 @@ func (p *pass) track(ctx context.Context, settings config.Group) error {
 	if roll.State == store.Refreshing {
 		p.watch(name, refreshes)
 	}
+	if roll.PausedFor == store.ForPromotion && roll.Replaced() >= roll.Total {
+		// The other old nodes have gone some other way, so there is nothing to promote.
+		p.move(name, unpaused, "")
+	}
 	p.obeyFreeze(name)
 	switch {
 	case roll.State == store.Paused:
@@ -180,7 +184,9 @@ func (p *pass) watch(group string, refreshes []asg.Refresh) {
 		roll.Reason = "paused, because " + suspension
 	case refresh.IsRunning():
 		p.noteSuspension(group, "")
-		roll.Reason = refresh.Reason
+		if roll.Reason = refresh.Reason; refresh.Status == types.InstanceRefreshStatusBaking {
+			roll.Reason = "in its bake time, in which the new nodes are still judged"
+		}
 	case refresh.Status == types.InstanceRefreshStatusSuccessful && roll.Canary.Alone:
 		// Starting again finds out whether the canary is really out.
 		roll.FinishedID = refresh.ID

@@ -194,7 +194,10 @@ func (k *keeper) hasSettled(ctx context.Context) (bool, error) {
 	if err != nil {
 		detail, workloads = cluster.Explain(err).Error(), k.state.Awaited
 	}
-	k.reporter.stopRoll(ctx, "not-recovered", "what it evicted did not come back: "+detail)
+	// A rollback that was asked for after this drain began is the cure.
+	if roll, err := k.node.table.Roll(ctx, k.record.Group); err != nil || !roll.Rollback || roll.QueuedAt.Before(k.record.StartedAt) {
+		k.reporter.stopRoll(ctx, "not-recovered", "what it evicted did not come back: "+detail)
+	}
 	waited := min(timeout, k.idle().Round(time.Second))
 	text := fmt.Sprintf("passes its turn on, although what it evicted is not Ready again after %s:\n%s", waited, detail)
 	k.job.AlertAndFollowUp(ctx, "not-recovered", text, workloads...)

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 
 	"github.com/asg-drainer/asg-drainer/internal/cli"
 	"github.com/asg-drainer/asg-drainer/internal/sandbox/awssim"
+	"github.com/asg-drainer/asg-drainer/internal/sandbox/kubelet"
 	"github.com/asg-drainer/asg-drainer/internal/sandbox/manifest"
 	"github.com/asg-drainer/asg-drainer/internal/store"
 )
@@ -93,6 +95,45 @@ func TestCanarySpeaksOnlyForItsOwnVersion(t *testing.T) {
 	w.roll(0, "resume", workers)
 	w.awaitPause(workers, store.ForPromotion)
 	require.Equal(t, 2, w.launches())
+
+	// With the rest scaled away there is nothing to promote.
+	for _, instance := range w.Cloud.Members(workers) {
+		if instance.Lifecycle == "InService" && instance.Image != "ami-0fedcba9876543210" {
+			w.terminate(instance)
+		}
+	}
+	w.awaitRoll(workers, store.Succeeded)
+}
+
+func TestWhatTheBadRollBrokeDoesNotFailItsRollback(t *testing.T) {
+	var bootsSlowly atomic.Bool
+	w := start(t, scene{
+		settings: "roll: {canary: 50%, canaryTime: 1h, tolerance: 2s}\ndrain: {recoveryTimeout: 20s}", sweep: time.Second,
+		boot: func(m *kubelet.Machine) {
+			if bootsSlowly.Load() {
+				m.StartupTaint = "example.com/agent-not-ready"
+			}
+		},
+	})
+	old := w.Cloud.Members(workers)
+	w.place(manifest.App{Name: "web"}, old...)
+	w.release(workers, awssim.CrashingImage)
+	w.roll(1, "start", "--wait")
+	w.eventually("the group has its size", func() bool { return len(w.Cloud.Members(workers)) == 2 })
+	bootsSlowly.Store(true)
+	w.roll(0, "rollback")
+	w.eventually("a good instance is on its way", func() bool { return len(w.Cloud.Members(workers)) == 3 })
+	booting := w.newest(workers)
+	w.awaitLaunchWaiting(booting, "start-up taint")
+	w.awaitAlert("not-recovered", old[0].ID)
+	w.awaitSweeps(2)
+	require.Equal(t, store.Refreshing, w.rollOf(workers).State)
+
+	require.Contains(t, w.ctl(0, "roll", "cancel"), "what it still launches")
+	bootsSlowly.Store(false)
+	w.patchNode(booting, `{"spec":{"taints":null}}`)
+	w.roll(0, "resume", "--wait")
+	require.Len(t, w.inService(workers, awssim.GoodImage), 2)
 }
 
 func TestFreezeStopsEverythingThatCanWaitAndEndsByItself(t *testing.T) {
@@ -130,8 +171,10 @@ func TestFreezeStopsEverythingThatCanWaitAndEndsByItself(t *testing.T) {
 	require.Regexp(t, `^FROZEN for another 59m\d+s by \S+user/operator: checkout is down Next: nothing\n`, w.ctl(0, "status"))
 	require.Contains(t, w.roll(1, "start", "auto").Error, "frozen")
 	require.Contains(t, w.ctl(1, "replace", "--yes", nodes[4].ID), "frozen")
+	require.Contains(t, w.ctl(0, "roll", "status"), "Everything is frozen until")
 
 	w.silence(dead)
+	require.Contains(t, w.ctl(0, "plan", dead.ID), "it goes as a dead node after 3s")
 	w.terminate(dead)
 	w.eventually("status says when the dead node goes", func() bool {
 		return slices.ContainsFunc(printed[cli.Status](w, "status").Actions, func(a cli.Action) bool {
