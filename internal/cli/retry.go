@@ -44,6 +44,10 @@ func (s *session) retry(ctx context.Context, a account, arguments []string) erro
 			return err
 		}
 		hook := event.Hook{Group: record.Group, Name: a.hookName(event.Terminating), Transition: event.Terminating, InstanceID: id}
-		return errors.Join(a.send(ctx, hook), s.say(fmt.Sprintf("The step %s of %s will run again. No roll was resumed.", step, id)))
+		said := fmt.Sprintf("The step %s of %s will run again. No roll was resumed.", step, id)
+		if freeze, err := a.table().Freeze(ctx); err == nil && freeze.IsOn() {
+			said += " It may have to wait for the end of the freeze."
+		}
+		return errors.Join(a.send(ctx, hook), s.say(said))
 	}
 }

@@ -22,6 +22,9 @@ func replaced(status admin.RollStatus) string {
 // detailOf is why a roll stands where it does, with all else that is true of it now.
 func detailOf(roll store.Roll) string {
 	parts := []string{roll.Reason}
+	if canary := roll.Canary; roll.State == store.Refreshing && canary.IsOut() && canary.Until.After(time.Now()) {
+		parts = append(parts, "the canary's time ends at "+canary.Until.Local().Format(time.TimeOnly)+", or with drainctl roll promote")
+	}
 	if leaving := roll.Replaced() - roll.Gone(); leaving > 0 && roll.State != store.Settling {
 		parts = append(parts, fmt.Sprintf("%d more out of service and still running", leaving))
 	}

@@ -114,6 +114,9 @@ func (a account) status(ctx context.Context, only string) (Status, error) {
 	}
 	for _, group := range slices.Sorted(maps.Keys(rolls)) {
 		if roll := rolls[group]; only == "" && roll.RetiredAt.IsZero() && (roll.State.IsUnderWay() || roll.State == store.Failed) {
+			if roll.State == store.Queued {
+				roll.Reason = cmp.Or(roll.Reason, "drainctl roll status says what it waits for")
+			}
 			status.Rolls = append(status.Rolls, admin.RollStatus{Group: group, Roll: roll.Roll})
 		}
 	}

@@ -18,7 +18,7 @@ const staleReads = time.Minute
 
 func (r *run) begin(ctx context.Context) (waiting string, err error) {
 	if r.behind != "" {
-		return "the replacement of " + r.behind + ", which comes first", nil
+		return "waiting for the replacement of " + r.behind + ", which comes first", nil
 	}
 	if state := r.group.Member(r.item.InstanceID).State; state != "InService" {
 		return "", r.enter(ctx, store.NotReplaced, "it left service before its turn")
@@ -88,7 +88,7 @@ func (r *run) terminateOld(ctx context.Context) (waiting string, err error) {
 		return "", r.explainDeparture(ctx)
 	}
 	if time.Since(item.TerminatedAt) < staleReads {
-		return "the group to show whether it has taken the termination", nil
+		return "waiting for the group to show whether it has taken the termination", nil
 	}
 	if freeze, err := r.Table.Freeze(ctx); err != nil || freeze.IsOn() {
 		return "everything is " + freeze.String(), err
@@ -134,11 +134,11 @@ func (r *run) awaitEnd(ctx context.Context) (waiting string, err error) {
 	case err != nil:
 		return "", err
 	case isOurs && record.IsOpen():
-		return "its drain: " + cmp.Or(record.Waiting, record.Step, "it has just begun"), nil
+		return "waiting for its drain: " + cmp.Or(record.Waiting, record.Step, "it has just begun"), nil
 	case isOurs && (record.Outcome == store.Forced || record.Outcome == store.Retained || record.Outcome == store.Expired):
 		return "", r.enter(ctx, store.NotReplaced, fmt.Sprintf("its drain ended as %s: %s", record.Outcome, record.Detail))
 	case member.IsLeaving() || member.State == "InService":
-		return "it to terminate", nil
+		return "waiting for it to terminate", nil
 	case item.NewFirst:
 		return "", r.enter(ctx, store.Replaced, "replaced by "+item.NewID)
 	}
@@ -160,5 +160,5 @@ func (r *run) awaitEnd(ctx context.Context) (waiting string, err error) {
 	if since := cmp.Or(record.ClosedAt, item.StageAt); time.Since(since) > r.settings.Launch.ReadyTimeout+staleReads {
 		return "", r.enter(ctx, store.NotReplaced, "it has gone, and nothing has taken its place. It last waited for "+waiting)
 	}
-	return waiting, nil
+	return "waiting for " + waiting, nil
 }

@@ -72,6 +72,9 @@ func (c *command) serve(ctx context.Context, r *Roller) error {
 	case "status":
 		return r.read(ctx, func(ctx context.Context, p *pass) error {
 			c.pass = p
+			if p.freeze.IsOn() {
+				c.Messages = append(c.Messages, "Everything is "+p.freeze.String())
+			}
 			defer c.report(names)
 			return p.follow(ctx, hinted...)
 		})
@@ -267,6 +270,10 @@ func (c *command) cancel(ctx context.Context) error {
 			c.acted(name, "cancelled; instances that are already terminating still go")
 		} else {
 			c.acted(name, "cancelled before it began")
+		}
+		if roll := c.rolls.Of(name); roll.Rollback {
+			const warning = "the group is pointed back only when a rollback ends, so check with drainctl groups what it still launches"
+			roll.Reason, c.Messages = roll.Reason+"; "+warning, append(c.Messages, name+": "+warning)
 		}
 	}
 	if c.Acted == nil {

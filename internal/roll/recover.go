@@ -70,6 +70,8 @@ func (c *command) rollback(ctx context.Context) error {
 		switch name, roll := settings.Name, c.rolls.Of(settings.Name); {
 		case c.To != "":
 			groups, wanted = append(groups, settings), true
+		case !c.isMeant(name) && roll.State == store.Failed:
+			c.Messages = append(c.Messages, name+": left as it is, since its roll failed before the latest began; name it to roll it back")
 		case !c.isMeant(name):
 		case roll.State == "":
 			return fmt.Errorf("%s has had no roll to roll back; --to picks a version", name)
