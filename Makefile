@@ -31,7 +31,7 @@ unit: ## Run the flows' table and property tests, which take seconds; SEED=n dra
 
 test: build cdk ## Run the unit, stack and end-to-end tests; TEST=regexp picks some
 	@scripts/tools.sh aws cfn-lint moto_server
-	$(LOOPBACK) RAPID_SEED=$(SEED) go test -count=1 -p 1 -parallel 6 -timeout 40m -run '$(TEST)' ./...
+	$(LOOPBACK) RAPID_SEED=$(SEED) go test -count=1 -p 1 -parallel 5 -timeout 40m -run '$(TEST)' ./...
 
 race: build ## Run the concurrent code under the race detector; needs a C compiler
 	$(LOOPBACK) CGO_ENABLED=1 go test -race -count=1 ./internal/kube/cluster

@@ -267,6 +267,8 @@ func TestLoneStatefulPodsAndGroupsWithAnIntervalGoOneNodeAtATime(t *testing.T) {
 	w.admit(spaced[0])
 	w.terminate(spaced[1])
 	w.awaitWaiting(spaced[1], "a turn")
+	// The first peer must not find a home on the second's node before that is cordoned.
+	w.patchNode(nodes[1], `{"spec":{"unschedulable":true}}`)
 	w.admit(nodes[2], nodes[0], nodes[1])
 	w.awaitEnding(nodes[2], store.Drained)
 	w.requireHeld(spaced[1])

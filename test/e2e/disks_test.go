@@ -147,6 +147,8 @@ func TestWithoutTheDrainerTheDiskOfADeadInstanceStaysStuck(t *testing.T) {
 	instance := w.first()
 	w.runDatabase(instance, "0s")
 	w.pullThePlug(instance)
+	// Its pod turns unready a moment before the Node is tainted, and the replacement must not come back to it.
+	w.patchNode(instance, `{"spec":{"unschedulable":true}}`)
 	w.eventually("Kubernetes has noticed", func() bool { return len(w.ready("db")) == 0 })
 	// Even with the pod out of the way, the controller will not take the disk from the dead Node.
 	require.NoError(t, w.kube.CoreV1().Pods("default").Delete(t.Context(), "db-0", metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}))

@@ -90,7 +90,9 @@ func TestClusterThatStaysUnreachableCancelsTheRefreshAndCostsNoNode(t *testing.T
 	w.refreshFromOutside(workers)
 	require.Contains(t, w.awaitRoll(workers, store.Failed).Reason, "the endpoint cannot be reached")
 	require.Equal(t, 1, w.cancellations(workers))
-	w.requireHeld(first)
+	// The judge keeps the new instance out, unless that came before the refresh was known of. The drainer then holds the old one.
+	require.Contains(t, []string{"InService", "Terminating:Wait"}, w.Cloud.Instance(first.ID).Lifecycle)
+	require.Empty(t, w.record(first).Outcome)
 }
 
 func TestRollbackStopsARefreshThatAFailureLeftRunning(t *testing.T) {
