@@ -24,7 +24,7 @@ linters:
       - linters: [containedctx]
         path: internal/(kube/drain/view|sandbox/awssim/(cloud|serve))\.go
       - linters: [nilerr]
-        path: internal/(kube/cluster/token|launch/attach)\.go
+        path: internal/(kube/cluster/token|launch/attach|sandbox/terraform/lambda)\.go
   settings:
     depguard:
       rules:
@@ -64,6 +64,7 @@ linters:
         - fmt.Fprintf
         - fmt.Fprintln
         - os.RemoveAll
+        - (io.ReadCloser).Close
         - (*os.File).Close
         - (*archive/zip.ReadCloser).Close
 

@@ -2,75 +2,61 @@ package infra
 
 import (
 	"archive/zip"
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"strings"
+
+	"github.com/aws/aws-cdk-go/awscdk/v2/awslambda"
+
+	"github.com/asg-drainer/asg-drainer/internal/release"
 )
 
-const module = "github.com/asg-drainer/asg-drainer"
+// addLayer carries the configuration, since a release's zips are used as they are and environment variables hold only 4 KB.
+func (in *Installation) addLayer() error {
+	return withAsset(in.cfg.WriteBundle, func(code awslambda.Code) {
+		in.layer = awslambda.NewLayerVersion(in.Construct, new("Configuration"), &awslambda.LayerVersionProps{
+			LayerVersionName: new(in.cfg.Resource("configuration")), Code: code,
+		})
+	})
+}
 
-// bundle returns a new folder with a function's binary and the configuration, which travels in
-// the zip because environment variables hold only 4 KB.
-func (in *Installation) bundle(program string) (dir string, err error) {
-	if dir, err = os.MkdirTemp("", "asg-drainer-"); err != nil {
-		return "", err
-	}
-	bootstrap := filepath.Join(dir, "bootstrap")
+// withCode calls use with a function's code, prebuilt or built now.
+func (in *Installation) withCode(program string, use func(awslambda.Code)) error {
 	if in.props.ZipDir == "" {
-		err = build(program, bootstrap)
-	} else {
-		err = extract(filepath.Join(in.props.ZipDir, program+".zip"), bootstrap)
+		return withAsset(func(dir string) error {
+			return release.BuildFunction(program, release.Version(), filepath.Join(dir, "bootstrap"))
+		}, use)
 	}
-	if err == nil {
-		err = in.cfg.WriteBundle(dir)
-	}
-	if err == nil {
-		err = makeReadable(dir)
-	}
+	path := filepath.Join(in.props.ZipDir, program+".zip")
+	archive, err := zip.OpenReader(path)
 	if err != nil {
-		_ = os.RemoveAll(dir)
-		return "", fmt.Errorf("bundling the %s: %w", program, err)
-	}
-	return dir, nil
-}
-
-// build goes by import path, so it works from any module that requires this one. The flags make
-// the binary the same on every machine, so that a deploy with no change changes nothing.
-func build(program, output string) error {
-	// Without the tag, net/rpc keeps the linker from dropping unused methods, which doubles the binary.
-	cmd := exec.Command("go", "build", "-tags=lambda.norpc", "-trimpath", "-buildvcs=false",
-		"-ldflags=-s -w -X "+module+"/internal/admin.Version="+version(), "-o", output, module+"/lambda/"+program)
-	cmd.Env = append(os.Environ(), "GOOS=linux", "GOARCH=arm64", "CGO_ENABLED=0")
-	if said, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("go build: %w\n%s", err, said)
-	}
-	return nil
-}
-
-// version is the one that the app's module requires, or else that of the checkout.
-func version() string {
-	listed, _ := exec.Command("go", "list", "-m", "-f", "{{if not .Replace}}{{.Version}}{{end}}:{{.Dir}}", module).Output()
-	required, dir, _ := strings.Cut(strings.TrimSpace(string(listed)), ":")
-	described, _ := exec.Command("git", "-C", dir, "describe", "--tags", "--always", "--dirty").Output()
-	return cmp.Or(required, strings.TrimSpace(string(described)), "development")
-}
-
-func extract(zipPath, output string) error {
-	archive, err := zip.OpenReader(zipPath)
-	if err != nil {
-		return fmt.Errorf("opening %s: %w", zipPath, err)
+		return fmt.Errorf("opening %s: %w", path, err)
 	}
 	defer archive.Close()
-	binary, err := fs.ReadFile(archive, "bootstrap")
-	if err != nil {
-		return fmt.Errorf("%s must hold a file named bootstrap at its top: %w", zipPath, err)
+	if file, err := fs.Stat(archive, "bootstrap"); err != nil {
+		return fmt.Errorf("%s must hold a file named bootstrap at its top: %w", path, err)
+	} else if file.Mode()&0o005 == 0o005 {
+		use(awslambda.Code_FromAsset(&path, nil))
+		return nil
 	}
-	return os.WriteFile(output, binary, 0o755)
+	// Lambda could not run this one as it is.
+	return withAsset(func(dir string) error { return os.CopyFS(dir, archive) }, use)
+}
+
+// withAsset fills a folder that lasts only while use runs. The CDK has copied it by then.
+func withAsset(fill func(dir string) error, use func(awslambda.Code)) error {
+	dir, err := os.MkdirTemp("", "asg-drainer-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	if err := errors.Join(fill(dir), makeReadable(dir)); err != nil {
+		return err
+	}
+	use(awslambda.Code_FromAsset(&dir, nil))
+	return nil
 }
 
 // makeReadable undoes a strict umask. The zip keeps the modes, and Lambda runs as another user.

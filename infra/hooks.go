@@ -7,7 +7,6 @@ import (
 
 	"github.com/aws/aws-cdk-go/awscdk/v2"
 	"github.com/aws/aws-cdk-go/awscdk/v2/awsautoscaling"
-	"github.com/aws/aws-cdk-go/awscdk/v2/awsiam"
 	"github.com/aws/constructs-go/constructs/v10"
 
 	"github.com/asg-drainer/asg-drainer/internal/event"
@@ -31,6 +30,9 @@ func (in *Installation) addHooks() {
 		return
 	}
 	for _, group := range in.cfg.Groups {
+		// Deleting a launch hook abandons the instances that wait on it, and those may run pods already. So it is
+		// deleted first, while the termination hook is still there to drain them.
+		earlier := []constructs.IDependable{servants}
 		for _, hook := range event.Hooks(in.cfg, group) {
 			kind, queue := "Terminate", in.DrainQueue
 			if hook.Transition == event.Launching {
@@ -38,7 +40,7 @@ func (in *Installation) addHooks() {
 			}
 			// The id depends on the group's name alone, so reordering the list replaces no hook.
 			id := fmt.Sprintf("%sHook%.6X", kind, sha256.Sum256([]byte(group.Name)))
-			awsautoscaling.NewCfnLifecycleHook(in.Construct, &id, &awsautoscaling.CfnLifecycleHookProps{
+			resource := awsautoscaling.NewCfnLifecycleHook(in.Construct, &id, &awsautoscaling.CfnLifecycleHookProps{
 				AutoScalingGroupName:  &group.Name,
 				LifecycleHookName:     &hook.Name,
 				LifecycleTransition:   new(string(hook.Transition)),
@@ -46,14 +48,9 @@ func (in *Installation) addHooks() {
 				DefaultResult:         &hook.DefaultResult,
 				NotificationTargetArn: queue.QueueArn(),
 				RoleArn:               in.HookRole.RoleArn(),
-			}).Node().AddDependency(servants)
+			})
+			resource.Node().AddDependency(earlier...)
+			earlier = append(earlier, resource)
 		}
 	}
-}
-
-func (in *Installation) addHookRole() {
-	in.HookRole = awsiam.NewRole(in.Construct, new("HookRole"), &awsiam.RoleProps{
-		AssumedBy: awsiam.NewServicePrincipal(new("autoscaling.amazonaws.com"), nil),
-	})
-	in.HookRole.AddToPolicy(statement([]string{"sqs:SendMessage", "sqs:GetQueueUrl"}, in.DrainQueue.QueueArn(), in.LaunchQueue.QueueArn()))
 }

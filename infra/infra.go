@@ -2,14 +2,19 @@
 package infra
 
 import (
+	"errors"
+	"fmt"
+
 	"github.com/aws/aws-cdk-go/awscdk/v2"
 	"github.com/aws/aws-cdk-go/awscdk/v2/awsdynamodb"
+	"github.com/aws/aws-cdk-go/awscdk/v2/awsevents"
 	"github.com/aws/aws-cdk-go/awscdk/v2/awsiam"
 	"github.com/aws/aws-cdk-go/awscdk/v2/awslambda"
 	"github.com/aws/aws-cdk-go/awscdk/v2/awssns"
 	"github.com/aws/aws-cdk-go/awscdk/v2/awssqs"
 	"github.com/aws/constructs-go/constructs/v10"
 
+	"github.com/asg-drainer/asg-drainer/internal/blueprint"
 	"github.com/asg-drainer/asg-drainer/internal/config"
 )
 
@@ -39,6 +44,7 @@ type Installation struct {
 	cfg            config.Config
 	props          Props
 	securityGroups []*string
+	layer          awslambda.LayerVersion
 }
 
 // New adds an installation to a stack.
@@ -68,24 +74,44 @@ func NewStack(app constructs.Construct, props Props) (awscdk.Stack, error) {
 }
 
 func install(scope constructs.Construct, id string, cfg config.Config, props Props) (*Installation, error) {
+	if err := blueprint.Check(cfg); err != nil {
+		return nil, fmt.Errorf("%s: %w", props.ConfigPath, err)
+	}
 	in := &Installation{Construct: constructs.NewConstruct(scope, &id), cfg: cfg, props: props}
+	// The policies have been measured. By its own high estimate, the CDK would move statements into further managed policies.
+	in.Node().SetContext(new("@aws-cdk/aws-iam.arnSizeEstimate"), 1)
 	if cfg.PermissionsBoundary != "" {
 		boundary := awsiam.ManagedPolicy_FromManagedPolicyArn(in.Construct, new("Boundary"), &cfg.PermissionsBoundary)
 		awsiam.PermissionsBoundary_Of(in.Construct).Apply(boundary)
 	}
 	in.addStorage()
-	in.AlertTopic = awssns.NewTopic(in.Construct, new("AlertTopic"), &awssns.TopicProps{
-		TopicName: new(cfg.Resource("alerts")), EnforceSSL: new(true),
+	in.AlertTopic = awssns.NewTopic(in.Construct, new("AlertTopic"), &awssns.TopicProps{TopicName: new(cfg.Resource(blueprint.AlertTopic))})
+	in.HookRole = awsiam.NewRole(in.Construct, new("HookRole"), &awsiam.RoleProps{
+		AssumedBy: awsiam.NewServicePrincipal(new("autoscaling.amazonaws.com"), nil),
 	})
-	in.addHookRole()
 	in.addNetwork()
-	if err := in.addDrainer(); err != nil {
+	err := in.addLayer()
+	if err != nil {
 		return nil, err
 	}
-	if err := in.addReplacer(); err != nil {
+	var sweep awsevents.Rule
+	if in.Drainer, sweep, err = in.newFunction("Drainer", blueprint.Drainer, cfg.Timing()); err != nil {
 		return nil, err
 	}
-	in.addMonitoring()
+	if in.Replacer, _, err = in.newFunction("Replacer", blueprint.Replacer, cfg.ReplacerTiming()); err != nil {
+		return nil, err
+	}
+
+	stack := awscdk.Stack_Of(in.Construct)
+	b := blueprint.New(cfg, blueprint.Site{
+		Partition: *stack.Partition(), Region: *stack.Region(), Account: *stack.Account(),
+		HookRole: *in.HookRole.RoleArn(), RuleARNs: in.addRules(), SweepRule: *sweep.RuleName(),
+	})
+	in.addPolicies(b)
+	if err := errors.Join(authorize(b, in.Drainer, blueprint.Drainer), authorize(b, in.Replacer, blueprint.Replacer)); err != nil {
+		return nil, err
+	}
+	in.addMonitoring(b)
 	in.addHooks()
 	return in, nil
 }
@@ -112,7 +138,7 @@ func (in *Installation) outputs() []output {
 		{"DrainerRoleArn", in.Drainer.Role().RoleArn()},
 		{"DrainerLogGroup", in.Drainer.LogGroup().LogGroupName()},
 	}
-	if in.ownsSecurityGroup() {
+	if in.cfg.Network.OwnsSecurityGroup() {
 		outputs = append(outputs, output{"SecurityGroupId", in.securityGroups[0]})
 	}
 	return outputs

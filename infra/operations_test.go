@@ -44,7 +44,7 @@ func TestStackHoldsNoGroupOrVolumeAndItsAlarmsTellTheTopic(t *testing.T) {
 		require.Equal(t, alarm.AlarmActions, alarm.OKActions, "the all-clear")
 	}
 	require.ElementsMatch(t, []string{
-		"StuckActions", "StuckActions", "FailedChores", "ApproximateNumberOfMessagesVisible",
+		"StuckActions", "", "FailedChores", "ApproximateNumberOfMessagesVisible",
 		"RecursiveInvocationsDropped", "RecursiveInvocationsDropped", "Throttles", "Throttles",
 	}, metrics)
 	require.Len(t, s.IDs("AWS::CloudWatch::Dashboard"), 1)

@@ -7,16 +7,17 @@ import (
 	"github.com/aws/aws-cdk-go/awscdk/v2/awsdynamodb"
 	"github.com/aws/aws-cdk-go/awscdk/v2/awssqs"
 
+	"github.com/asg-drainer/asg-drainer/internal/blueprint"
 	"github.com/asg-drainer/asg-drainer/internal/config"
 )
 
 // The construct ids in this file become logical ids. Changing one would replace the resource in
 // an upgrade, and lose the drains in flight.
 func (in *Installation) addStorage() {
-	// A dead letter keeps its first enqueue time, so this queue must outlast the others.
-	in.DeadLetterQueue = in.newQueue("DeadLetterQueue", "dead-letter", awssqs.QueueProps{RetentionPeriod: awscdk.Duration_Days(new(14.0))})
-	in.DrainQueue = in.newWorkQueue("DrainQueue", "drain", in.cfg.Timing())
-	in.LaunchQueue = in.newWorkQueue("LaunchQueue", "launch", in.cfg.ReplacerTiming())
+	in.DeadLetterQueue = in.newQueue("DeadLetterQueue", blueprint.DeadLetterQueue,
+		awssqs.QueueProps{RetentionPeriod: duration(blueprint.DeadLetterRetention)})
+	in.DrainQueue = in.newWorkQueue("DrainQueue", blueprint.DrainQueue, in.cfg.Timing())
+	in.LaunchQueue = in.newWorkQueue("LaunchQueue", blueprint.LaunchQueue, in.cfg.ReplacerTiming())
 
 	text := func(name string) *awsdynamodb.Attribute {
 		return &awsdynamodb.Attribute{Name: &name, Type: awsdynamodb.AttributeType_STRING}
@@ -38,14 +39,14 @@ func (in *Installation) addStorage() {
 func (in *Installation) newWorkQueue(id, name string, timing config.Timing) awssqs.Queue {
 	return in.newQueue(id, name, awssqs.QueueProps{
 		VisibilityTimeout: duration(timing.Visibility),
-		RetentionPeriod:   awscdk.Duration_Days(new(4.0)),
+		RetentionPeriod:   duration(blueprint.WorkRetention),
 		DeadLetterQueue:   &awssqs.DeadLetterQueue{Queue: in.DeadLetterQueue, MaxReceiveCount: new(float64(config.MaxReceives))},
 	})
 }
 
 func (in *Installation) newQueue(id, name string, props awssqs.QueueProps) awssqs.Queue {
 	// AWS services can write to a queue under a KMS key only if the key is customer-managed.
-	props.Encryption, props.EnforceSSL = awssqs.QueueEncryption_SQS_MANAGED, new(true)
+	props.Encryption = awssqs.QueueEncryption_SQS_MANAGED
 	props.QueueName = new(in.cfg.Resource(name))
 	return awssqs.NewQueue(in.Construct, &id, &props)
 }

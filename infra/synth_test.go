@@ -41,13 +41,13 @@ groups:
     attach: {kmsKeys: ["arn:aws:kms:us-east-1:111122223333:key/listed"]}
     health: {probe: {protocol: tcp, port: 2379}, heal: true}
 replace: {onRebalance: true, onMaintenance: true}
-network: {vpcId: vpc-0123456789abcdef0, subnetIds: [subnet-0123456789abcdef0]}
+network: {vpcId: vpc-0123456789abcdef0, subnetIds: [subnet-0123456789abcdef0], ingress: [{securityGroupId: sg-0123456789abcdef0}]}
 permissionsBoundary: arn:aws:iam::111122223333:policy/boundary
 functionTimeout: 5m
 logRetentionDays: 7
 discover: true
 alerts: {webhookSecret: "arn:aws:secretsmanager:us-east-1:111122223333:secret:slack-AbCdEf"}
-roll: {auto: true, nodeRoles: ["arn:aws:iam::111122223333:role/node"], imageParameters: [/images/node]}
+roll: {auto: true, nodeRoles: ["arn:aws:iam::111122223333:role/node", "arn:aws:iam::111122223333:role/eksctl-*"], imageParameters: [/images/node]}
 steps: {preDrain: [{name: a, script: "true"}, {name: b, lambda: check}]}
 `
 
@@ -140,9 +140,19 @@ func TestCDKBuildsTheFunctionsForLambdaWithNoDockerAndNoAccount(t *testing.T) {
 		"AWS_ACCESS_KEY_ID=sandbox", "AWS_SECRET_ACCESS_KEY=sandbox", "AWS_REGION=us-east-1")
 	said, err := synth.CombinedOutput()
 	require.NoError(t, err, "%s", said)
+	require.NotRegexp(t, `feature flags|\[Warning at|\[WARNING\]|WARNING `, string(said))
 
 	synthesized, err := template.Read(assembly, "asg-drainer-demo")
 	require.NoError(t, err)
+	example, err := os.ReadFile("../drainer.example.yaml")
+	require.NoError(t, err)
+	tested := synthesize(t, string(example))
+	require.Len(t, synthesized.Resources, len(tested.Resources))
+	for id, resource := range tested.Resources {
+		if resource.Type != "AWS::Lambda::Function" {
+			require.JSONEq(t, string(resource.Properties), string(synthesized.Resources[id].Properties), "cdk.json's flags change %s", id)
+		}
+	}
 	functions := synthesized.Deployment(awssim.New(awssim.Options{})).Functions
 	require.NotEmpty(t, functions)
 	for _, function := range functions {
@@ -150,7 +160,7 @@ func TestCDKBuildsTheFunctionsForLambdaWithNoDockerAndNoAccount(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, elf.EM_AARCH64, binary.Machine)
 		require.NoError(t, binary.Close())
-		_, err = config.LoadBundle(function.Dir)
+		_, err = config.LoadBundle(function.Layer)
 		require.NoError(t, err)
 	}
 }

@@ -33,7 +33,7 @@ func TestSandboxDeploysWhatTheTemplateDoes(t *testing.T) {
 		s := synthesize(t, text)
 		got, want := sandbox.Describe(s.cfg, awssim.New(awssim.Options{})), s.deployment()
 		for i := range want.Functions {
-			want.Functions[i].Dir, want.Functions[i].Policy = "", nil
+			want.Functions[i].Dir, want.Functions[i].Layer, want.Functions[i].Policy = "", "", nil
 		}
 		require.ElementsMatch(t, want.Queues, got.Queues)
 		require.ElementsMatch(t, want.Tables, got.Tables)
@@ -51,7 +51,13 @@ func TestHooksDependOnEverythingThatServesThem(t *testing.T) {
 	require.NotEmpty(t, hooks)
 	servants := slices.DeleteFunc(slices.Collect(maps.Keys(s.Resources)), func(id string) bool { return slices.Contains(hooks, id) })
 	for _, hook := range hooks {
-		require.ElementsMatch(t, servants, s.Resources[hook].DependsOn)
+		wanted := slices.Clone(servants)
+		// A launch hook also goes before its group's termination hook, which drains what its deletion abandons.
+		if group, isLaunch := strings.CutPrefix(hook, "AsgDrainerLaunchHook"); isLaunch {
+			isTwin := func(id string) bool { return strings.HasPrefix(id, "AsgDrainerTerminateHook"+group[:12]) }
+			wanted = append(wanted, hooks[slices.IndexFunc(hooks, isTwin)])
+		}
+		require.ElementsMatch(t, wanted, s.Resources[hook].DependsOn)
 	}
 	for _, hook := range template.All[struct{ RoleARN, NotificationTargetARN, DefaultResult string }](s.Template, hookType) {
 		require.NotEmpty(t, hook.DefaultResult, "left out, it would be ABANDON")
@@ -157,8 +163,9 @@ func TestLogicalIDsOfQueuesAndTableAndTheOutputsNeverChange(t *testing.T) {
 
 func TestBundleIsReadableByLambdaUnderAStrictUmask(t *testing.T) {
 	defer syscall.Umask(syscall.Umask(0o077))
-	for _, name := range []string{"bootstrap", "drainer.yaml"} {
-		file, err := os.Stat(filepath.Join(synthesize(t, smallest).deployment().Functions[0].Dir, name))
+	function := synthesize(t, smallest).deployment().Functions[0]
+	for _, path := range []string{filepath.Join(function.Dir, "bootstrap"), filepath.Join(function.Layer, "drainer.yaml")} {
+		file, err := os.Stat(path)
 		require.NoError(t, err)
 		require.Equal(t, os.FileMode(0o755), file.Mode().Perm())
 	}

@@ -2,6 +2,7 @@ package app
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"maps"
 	"slices"
@@ -32,7 +33,12 @@ type discovering struct {
 	handler lambda.Handler
 }
 
-func (d *discovering) Invoke(ctx context.Context, payload []byte) ([]byte, error) {
+func (d *discovering) Invoke(ctx context.Context, raw []byte) ([]byte, error) {
+	// An installer must get its answer even if nothing can be read.
+	var p payload
+	if json.Unmarshal(raw, &p) == nil && (p.kind() == fromStack || p.kind() == fromTerraform) {
+		return d.build(d.env).Invoke(ctx, raw)
+	}
 	brief, cancel := context.WithTimeout(ctx, d.env.Config.Timing().Reserve)
 	registry, err := d.table.Registry(brief)
 	cancel()
@@ -49,5 +55,5 @@ func (d *discovering) Invoke(ctx context.Context, payload []byte) ([]byte, error
 		env.Config = env.Config.WithDiscovered(names)
 		d.names, d.handler = names, d.build(env)
 	}
-	return d.handler.Invoke(ctx, payload)
+	return d.handler.Invoke(ctx, raw)
 }

@@ -20,6 +20,7 @@ import (
 // payload has the fields of everything that invokes a function.
 type payload struct {
 	admin.Command
+	terraformRequest
 	ResponseURL string
 	// A record's field is eventSource from SQS and EventSource from SNS. JSON keys match in any case.
 	Records    []struct{ EventSource string }
@@ -34,6 +35,7 @@ const (
 	fromSchedule   kind = "the schedule's event"
 	fromTopic      kind = "an alert from the topic"
 	fromStack      kind = "a CloudFormation request"
+	fromTerraform  kind = "a Terraform request"
 	consoleCommand kind = "a drainctl command"
 	rollCommand    kind = "a roll command"
 	replaceCommand kind = "a replace command"
@@ -48,6 +50,8 @@ func (p payload) kind() kind {
 		return fromSchedule
 	case p.ResponseURL != "":
 		return fromStack
+	case p.Terraform.Action != "":
+		return fromTerraform
 	case p.Console != nil:
 		return consoleCommand
 	case p.Roll != nil:

@@ -37,7 +37,7 @@ type Environment struct {
 	Log       *slog.Logger
 }
 
-// Load reads the bundled configuration and the environment variables. If it cannot, it logs
+// Load reads the layer's configuration and the environment variables. If it cannot, it logs
 // why and ends the process.
 func Load() Environment {
 	// The heap is small, and the function's share of a processor is what it lacks.
@@ -69,7 +69,7 @@ func clipField(_ []string, field slog.Attr) slog.Attr {
 
 func load(log *slog.Logger) (env Environment, err error) {
 	env.Log = log
-	if env.Config, err = config.LoadBundle(os.Getenv("LAMBDA_TASK_ROOT")); err != nil {
+	if env.Config, err = config.LoadBundle(os.Getenv(config.EnvConfigDir)); err != nil {
 		return env, err
 	}
 	if env.Resources, err = config.ReadResources(os.Getenv); err != nil {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/aws/aws-lambda-go/cfn"
 	"github.com/aws/aws-lambda-go/events"
 	"github.com/aws/aws-lambda-go/lambda"
 	"github.com/aws/aws-sdk-go-v2/service/cloudwatch"
@@ -83,10 +82,7 @@ func Replacer(env Environment) lambda.Handler {
 		}
 		return nothing{}, discoverer.RemoveAll(ctx, time.Now().Add(time.Hour))
 	})
-	serves[fromStack] = handler(cfn.LambdaWrap(func(ctx context.Context, request cfn.Event) (string, map[string]any, error) {
-		id, err := discoverer.Resource(ctx, request)
-		return id, nil, err
-	}))
+	serves[fromStack], serves[fromTerraform] = handler(installer{discoverer}.serveStack), handler(installer{discoverer}.serveTerraform)
 	serves[fromTopic] = handler(func(ctx context.Context, batch events.SNSEvent) (nothing, error) {
 		return nothing{}, poster.Post(ctx, batch.Records[0].SNS.Subject, batch.Records[0].SNS.Message)
 	})

@@ -11,6 +11,10 @@ const (
 	MaxFileBytes = 256 << 10
 	// MaxGroups keeps the groups' ARNs within the ten managed policies that IAM allows a role.
 	MaxGroups = 100
+	// MaxSubnets is Lambda's limit.
+	MaxSubnets = 16
+	// MaxNames is the longest list of node roles or image parameters.
+	MaxNames = 20
 )
 
 // Config is the whole of drainer.yaml, with defaults applied.
@@ -59,6 +63,17 @@ type Network struct {
 	VPCID            string
 	SubnetIDs        []string
 	SecurityGroupIDs []string
+	// Ingress are the rules that let the stack's own security group into others.
+	Ingress []Ingress
+}
+
+// OwnsSecurityGroup reports whether the stack makes one for the functions.
+func (n Network) OwnsSecurityGroup() bool { return n.VPCID != "" && len(n.SecurityGroupIDs) == 0 }
+
+// Ingress is a TCP port in another security group.
+type Ingress struct {
+	SecurityGroupID string
+	Port            int
 }
 
 // Group is one adopted Auto Scaling group.

@@ -19,6 +19,8 @@ type value struct {
 	node *yaml.Node
 	file string
 	key  string
+	// survey is set, in place of a node, when the readers are asked what they take.
+	survey map[string]Form
 }
 
 // reader stores a value in its setting, or says what is wrong with it.
@@ -38,13 +40,20 @@ func (v value) child(node *yaml.Node, suffix string) value {
 	if node.Kind == yaml.AliasNode {
 		node = node.Alias
 	}
-	return value{node: node, file: v.file, key: strings.TrimPrefix(v.key+suffix, ".")}
+	return value{node: node, file: v.file, key: strings.TrimPrefix(v.key+suffix, "."), survey: v.survey}
 }
 
 func (v value) isEmpty() bool { return v.node.ShortTag() == "!!null" }
 
 // read gives each entry of a mapping to its reader, and reports every error that it finds.
 func (k keys) read(v value, required ...string) error {
+	if v.survey != nil {
+		inside := map[string]reader{}
+		for name, read := range k {
+			inside["."+name] = read
+		}
+		return v.describe(Form{Kind: "mapping", Required: required}, inside)
+	}
 	if v.node.Kind != yaml.MappingNode && !v.isEmpty() {
 		return v.refuse("write keys and values here; the keys are " + k.names())
 	}
@@ -98,6 +107,9 @@ func (k keys) names() string { return strings.Join(slices.Sorted(maps.Keys(k)), 
 // list reads a sequence of least to most items.
 func list(least, most int, item reader) reader {
 	return func(v value) error {
+		if v.survey != nil {
+			return v.describe(Form{Kind: "list", Least: least, Most: most}, map[string]reader{"[]": item})
+		}
 		if v.node.Kind != yaml.SequenceNode && !v.isEmpty() {
 			return v.refuse(`write a list here, with "- " before each item`)
 		}

@@ -14,6 +14,9 @@ const (
 	AdoptedTag = "asg-drainer/adopted-by"
 )
 
+// ClusterTagPrefix and the cluster's name are the key of the tag that its groups and instances have.
+const ClusterTagPrefix = "kubernetes.io/cluster/"
+
 // DiscoveredGroup is the settings of a group that was found by its tag.
 func (c Config) DiscoveredGroup(name string) Group {
 	return Group{Name: name, Role: Worker, Discovered: true, Settings: c.Shared}

@@ -61,7 +61,8 @@ func (c Concurrency) Of(fleet int) int {
 }
 
 func (c *Concurrency) read(v value) error {
-	return scalar("a count from 1 to 1000, or a percentage such as 10%, or auto", func(text string) bool {
+	const pattern = `(?i)auto|\+?0*([1-9]\d{0,2}|1000|([1-9]\d?|100)\s*%)`
+	return scalar(like(pattern, "a count from 1 to 1000, or a percentage such as 10%, or auto"), func(text string) bool {
 		if strings.EqualFold(text, "auto") {
 			*c = Concurrency{Auto: true}
 			return true
@@ -100,7 +101,7 @@ func (d *Drain) reader(maxConcurrent reader) reader {
 }
 
 func (d *Drain) readBalancers(v value) error {
-	return scalar("watch, none, or a fixed wait of up to 2h, such as 90s", func(text string) bool {
+	return scalar(like(`(?i)watch|none|`+durationText, "watch, none, or a fixed wait of up to 2h, such as 90s"), func(text string) bool {
 		text = strings.ToLower(text)
 		wait, err := time.ParseDuration(text)
 		d.WatchTargets, d.BalancerWait = text == "watch", wait

@@ -64,12 +64,16 @@ func (e *entries) tags(tags map[string]string) *entries {
 // Effective spells out every setting, with defaults and overrides applied. It is a valid
 // configuration, and a test holds it to meaning the same.
 func (c Config) Effective() *yaml.Node {
+	var ingress []*yaml.Node
+	for _, rule := range c.Network.Ingress {
+		ingress = append(ingress, &mapping().text("securityGroupId", rule.SecurityGroupID).count("port", rule.Port).Node)
+	}
 	top := mapping().text("name", c.Name).
 		section("cluster", mapping().text("name", c.Cluster.Name).text("endpoint", c.Cluster.Endpoint).
 			text("caFile", c.Cluster.CAFile).flag("accessEntry", c.Cluster.AccessEntry)).
 		flag("hooks", c.Hooks).flag("discover", c.Discover).
 		section("network", mapping().text("vpcId", c.Network.VPCID).texts("subnetIds", c.Network.SubnetIDs).
-			texts("securityGroupIds", c.Network.SecurityGroupIDs)).
+			texts("securityGroupIds", c.Network.SecurityGroupIDs).list("ingress", ingress)).
 		section("alerts", mapping().text("webhookSecret", c.Alerts.WebhookSecret).flag("dashboard", c.Alerts.Dashboard)).
 		text("permissionsBoundary", c.PermissionsBoundary).span("functionTimeout", c.FunctionTimeout).
 		count("logRetentionDays", c.LogRetentionDays)

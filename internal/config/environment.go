@@ -13,6 +13,8 @@ const (
 	EnvDeadLetterQueue = "DEAD_LETTER_QUEUE_URL"
 	EnvHookRole        = "HOOK_ROLE_ARN"
 	EnvAlertTopic      = "ALERT_TOPIC_ARN"
+	// EnvConfigDir is where the layer with the configuration is.
+	EnvConfigDir = "CONFIG_DIR"
 )
 
 // Resources are the parts of the stack that a function uses.

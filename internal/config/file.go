@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"crypto/x509"
 	"errors"
 	"fmt"
@@ -9,7 +10,7 @@ import (
 	"path/filepath"
 )
 
-// The names of the files that travel in a function's zip.
+// The names of the files that travel in the functions' layer.
 const (
 	bundledConfig = "drainer.yaml"
 	bundledCA     = "cluster-ca.pem"
@@ -30,13 +31,28 @@ func LoadBundle(dir string) (Config, error) {
 	return load(filepath.Join(dir, bundledConfig), func(string) string { return filepath.Join(dir, bundledCA) })
 }
 
-// WriteBundle copies the configuration and its CA into the folder that becomes a function's zip.
+// WriteBundle copies the configuration and its CA into the folder that becomes the functions' layer.
 func (c Config) WriteBundle(dir string) error {
 	err := os.WriteFile(filepath.Join(dir, bundledConfig), c.source, 0o644)
 	if err == nil && c.Cluster.CAFile != "" {
 		err = os.WriteFile(filepath.Join(dir, bundledCA), c.Cluster.CA, 0o644)
 	}
 	return err
+}
+
+// Parse reads a configuration that is not in a file, with the contents of its caFile.
+func Parse(name string, source, ca []byte) (Config, error) {
+	if len(source) > MaxFileBytes {
+		return Config{}, fmt.Errorf("%s is larger than the limit of %d KiB", name, MaxFileBytes>>10)
+	}
+	return parse(name, source, func(string) ([]byte, error) { return ca, checkCA(ca) })
+}
+
+func checkCA(pem []byte) error {
+	if !x509.NewCertPool().AppendCertsFromPEM(pem) {
+		return errors.New("it holds no PEM certificate; if it came from a kubeconfig, decode it with base64 -d")
+	}
+	return nil
 }
 
 func load(path string, locateCA func(caFile string) string) (Config, error) {
@@ -46,10 +62,7 @@ func load(path string, locateCA func(caFile string) string) (Config, error) {
 	}
 	return parse(path, source, func(caFile string) ([]byte, error) {
 		pem, err := readLimited(locateCA(caFile))
-		if err == nil && !x509.NewCertPool().AppendCertsFromPEM(pem) {
-			err = errors.New("it holds no PEM certificate; if it came from a kubeconfig, decode it with base64 -d")
-		}
-		return pem, err
+		return pem, cmp.Or(err, checkCA(pem))
 	})
 }
 

@@ -72,6 +72,10 @@ const tagText = `[\pL\pN _.:/=+@-]`
 
 func tags(into *map[string]string) reader {
 	return func(v value) error {
+		if v.survey != nil {
+			const want = "one to five tags of letters, digits, spaces and _.:/=+@-, such as {member: etcd-a}"
+			return v.describe(Form{Kind: "tags", Pattern: tagText + `{1,256}`, Want: want, Least: 1, Most: 5}, nil)
+		}
 		if v.node.Kind != yaml.MappingNode || len(v.node.Content) == 0 || len(v.node.Content) > 2*5 {
 			return v.refuse("write one to five tags, such as {member: etcd-a}")
 		}

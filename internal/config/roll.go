@@ -68,9 +68,9 @@ func (r *Roll) reader(maxGroups reader) reader {
 		"unreachableTimeout": duration(&r.UnreachableTimeout, time.Second, longestWait),
 		"acceptDataLoss":     boolean(&r.AcceptDataLoss),
 		"ignoreBudgets":      texts(&r.IgnoreBudgets, 0, 100, `[a-z0-9-]+/[^/\s*]+`, "a budget as namespace/name, such as shop/cart"),
-		"nodeRoles": texts(&r.NodeRoles, 0, 20, `arn:aws[a-z-]*:iam::\d{12}:role/[\w+=,.@/-]+`,
-			"the ARN of the role in the nodes' instance profile, such as arn:aws:iam::111122223333:role/node"),
-		"imageParameters": texts(&r.ImageParameters, 0, 20, `[\w./-]+`, "an SSM parameter's name, such as /images/node"),
+		"nodeRoles": texts(&r.NodeRoles, 0, MaxNames, `arn:aws[a-z-]*:iam::\d{12}:role/[\w+=,.@/-]+\*?`,
+			"the ARN of the role in the nodes' instance profile, or its start and a *, such as arn:aws:iam::111122223333:role/node-*"),
+		"imageParameters": texts(&r.ImageParameters, 0, MaxNames, `[\w./-]+`, "an SSM parameter's name, such as /images/node"),
 	}
 	return func(v value) error { return k.read(v) }
 }
@@ -109,7 +109,7 @@ func (w *Window) read(v value) error {
 	err := keys{
 		"cron":     text(&w.Cron, `.+`, `five cron fields, such as "0 2 * * SAT"`),
 		"duration": duration(&w.Duration, 5*time.Minute, 7*24*time.Hour),
-		"timeZone": scalar("an IANA time zone, such as Europe/Berlin", func(text string) bool {
+		"timeZone": scalar(like(`\S+`, "an IANA time zone, such as Europe/Berlin"), func(text string) bool {
 			w.TimeZone = text
 			_, err := time.LoadLocation(text)
 			return err == nil && text != "" && text != "Local"

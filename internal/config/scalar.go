@@ -15,10 +15,15 @@ import (
 // qualifiedName is the form of a label, annotation or taint key.
 const qualifiedName = `([a-z0-9.-]+/)?[\w.-]+`
 
+// durationText is what Go reads as a duration, in any case.
+const durationText = `(?i)[+-]?(0|([\d.]+([nuµμm]?s|m|h))+)`
+
 // scalar reads one plain value. Quoting makes no difference, since accept is given the text.
-func scalar(want string, accept func(text string) bool) reader {
+func scalar(form Form, accept func(text string) bool) reader {
 	return func(v value) error {
-		switch {
+		switch want := form.Want; {
+		case v.survey != nil:
+			return v.describe(form, nil)
 		case v.isEmpty():
 			return v.refuse("no value is given; write " + want)
 		case v.node.Kind != yaml.ScalarNode:
@@ -30,8 +35,17 @@ func scalar(want string, accept func(text string) bool) reader {
 	}
 }
 
+// like is the form of a text that matches the pattern.
+func like(pattern, want string) Form { return Form{Kind: "text", Pattern: pattern, Want: want} }
+
+// oneOf is the form of a few words, in any case, or of a few numbers.
+func oneOf[Word any](allowed []Word) Form {
+	words := strings.Trim(fmt.Sprint(allowed), "[]")
+	return like(`(?i)\+?0*(`+strings.ReplaceAll(words, " ", "|")+`)`, "one of "+words)
+}
+
 func text(into *string, pattern, want string) reader {
-	return scalar(want, func(text string) bool {
+	return scalar(like(pattern, want), func(text string) bool {
 		*into = text
 		return matches(pattern, text)
 	})
@@ -62,7 +76,7 @@ func texts(into *[]string, least, most int, pattern, want string) reader {
 }
 
 func boolean(into *bool) reader {
-	return scalar("true or false", func(text string) bool {
+	return scalar(Form{Kind: "flag", Pattern: `(?i)true|yes|on|false|no|off`, Want: "true or false"}, func(text string) bool {
 		text = strings.ToLower(text)
 		*into = slices.Contains([]string{"true", "yes", "on"}, text)
 		return *into || slices.Contains([]string{"false", "no", "off"}, text)
@@ -71,7 +85,8 @@ func boolean(into *bool) reader {
 
 func duration(into *time.Duration, least, most time.Duration) reader {
 	want := fmt.Sprintf("whole seconds, minutes or hours with their unit, from %s to %s", brief(least), brief(most))
-	return scalar(want, func(text string) bool {
+	form := Form{Kind: "duration", Pattern: durationText, Want: want, Least: int(least.Seconds()), Most: int(most.Seconds())}
+	return scalar(form, func(text string) bool {
 		parsed, err := time.ParseDuration(strings.ToLower(text))
 		*into = parsed
 		return err == nil && parsed >= least && parsed <= most && parsed%time.Second == 0
@@ -79,7 +94,7 @@ func duration(into *time.Duration, least, most time.Duration) reader {
 }
 
 func choice[Word ~string](into *Word, allowed ...Word) reader {
-	return scalar("one of "+strings.Trim(fmt.Sprint(allowed), "[]"), func(text string) bool {
+	return scalar(oneOf(allowed), func(text string) bool {
 		i := slices.IndexFunc(allowed, func(word Word) bool { return strings.EqualFold(string(word), text) })
 		if i >= 0 {
 			*into = allowed[i]
@@ -89,7 +104,7 @@ func choice[Word ~string](into *Word, allowed ...Word) reader {
 }
 
 func numberAmong(into *int, allowed ...int) reader {
-	return scalar("one of "+strings.Trim(fmt.Sprint(allowed), "[]"), func(text string) bool {
+	return scalar(oneOf(allowed), func(text string) bool {
 		parsed, err := strconv.Atoi(text)
 		*into = parsed
 		return err == nil && slices.Contains(allowed, parsed)
@@ -102,7 +117,8 @@ func brief(d time.Duration) string {
 }
 
 func percentage(into *int, least, most int) reader {
-	return scalar("a percentage from "+strconv.Itoa(least)+"% to "+strconv.Itoa(most)+"%, with its sign", func(text string) bool {
+	want := fmt.Sprintf("a percentage from %d%% to %d%%, with its sign", least, most)
+	return scalar(Form{Kind: "number", Pattern: `[+-]?\d+\s*%`, Want: want, Least: least, Most: most}, func(text string) bool {
 		text, marked := strings.CutSuffix(text, "%")
 		n, err := strconv.Atoi(strings.TrimSpace(text))
 		*into = n
@@ -111,7 +127,8 @@ func percentage(into *int, least, most int) reader {
 }
 
 func number(into *int, least, most int) reader {
-	return scalar(fmt.Sprintf("a whole number from %d to %d", least, most), func(text string) bool {
+	want := fmt.Sprintf("a whole number from %d to %d", least, most)
+	return scalar(Form{Kind: "number", Pattern: `[+-]?\d+`, Want: want, Least: least, Most: most}, func(text string) bool {
 		n, err := strconv.Atoi(text)
 		*into = n
 		return err == nil && n >= least && n <= most

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"go.yaml.in/yaml/v3"
@@ -21,8 +22,13 @@ func parse(file string, source []byte, loadCA readCA) (Config, error) {
 	if err := new(size).add(root, 0); err != nil {
 		return Config{}, err
 	}
-	c := defaults()
+	c, err := read(root, loadCA)
 	c.source = source
+	return c, err
+}
+
+func read(root value, loadCA readCA) (c Config, err error) {
+	c = defaults()
 	shared := defaultSettings()
 	// The steps and groups are read last, since they depend on keys that may stand below them.
 	var steps, groups *value
@@ -120,11 +126,27 @@ func (a *Alerts) read(v value) error {
 }
 
 func (n *Network) read(v value) error {
-	return keys{
+	const groupID, aGroup = `sg-[0-9a-f]{8,17}`, "a security group id, such as sg-0123456789abcdef0"
+	err := keys{
 		"vpcId":            text(&n.VPCID, `vpc-[0-9a-f]{8,17}`, "a VPC id, such as vpc-0123456789abcdef0"),
-		"subnetIds":        texts(&n.SubnetIDs, 1, 16, `subnet-[0-9a-f]{8,17}`, "a subnet id, such as subnet-0123456789abcdef0"),
-		"securityGroupIds": texts(&n.SecurityGroupIDs, 0, 5, `sg-[0-9a-f]{8,17}`, "a security group id, such as sg-0123456789abcdef0"),
+		"subnetIds":        texts(&n.SubnetIDs, 1, MaxSubnets, `subnet-[0-9a-f]{8,17}`, "a subnet id, such as subnet-0123456789abcdef0"),
+		"securityGroupIds": texts(&n.SecurityGroupIDs, 0, 5, groupID, aGroup),
+		"ingress": list(0, 20, func(item value) error {
+			rule := Ingress{Port: 443}
+			err := keys{
+				"securityGroupId": text(&rule.SecurityGroupID, groupID, aGroup), "port": number(&rule.Port, 1, 65535),
+			}.read(item, "securityGroupId")
+			if err == nil && slices.Contains(n.Ingress, rule) {
+				return item.refuse("this rule is listed twice; remove one")
+			}
+			n.Ingress = append(n.Ingress, rule)
+			return err
+		}),
 	}.read(v, "vpcId", "subnetIds")
+	if err == nil && len(n.Ingress) > 0 && !n.OwnsSecurityGroup() {
+		return v.refuse("ingress is for the security group that the stack makes; remove it, or remove securityGroupIds")
+	}
+	return err
 }
 
 // keys adds the keys that may stand both at the top and in a group.

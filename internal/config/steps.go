@@ -42,6 +42,11 @@ type Steps struct {
 	Interval time.Duration
 }
 
+// HasScript reports whether any of the group's steps runs on its instances.
+func (g Group) HasScript() bool {
+	return slices.ContainsFunc(g.Steps.List, func(step Step) bool { return step.Script != "" })
+}
+
 // In returns the steps of one phase.
 func (s Steps) In(phase Phase) []Step {
 	return slices.DeleteFunc(slices.Clone(s.List), func(step Step) bool { return step.Phase != phase })
@@ -68,7 +73,7 @@ func (s *Steps) readStep(v value, phase Phase, longestCall time.Duration) error 
 	err := keys{
 		"name":      text(&step.Name, `[\w-]{1,32}`, "up to 32 letters, digits, hyphens and underscores"),
 		"lambda":    text(&step.Lambda, `(arn:aws[a-z-]*:lambda:[a-z0-9-]+:\d{12}:function:)?[\w-]{1,64}(:[\w-]+)?`, "a function's name or ARN"),
-		"script":    scalar("a shell script", func(text string) bool { step.Script = text; return text != "" }),
+		"script":    scalar(like(`(?s).+`, "a shell script"), func(text string) bool { step.Script = text; return text != "" }),
 		"timeout":   duration(&step.Timeout, time.Second, 12*time.Hour),
 		"onFailure": choice(&onFailure, "stop", "continue"),
 	}.read(v, "name")

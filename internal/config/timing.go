@@ -8,8 +8,10 @@ const (
 	TerminateHeartbeat = 30 * time.Minute
 	// LaunchHeartbeat is the launch hook's timeout: how long a broken replacer delays a launch.
 	LaunchHeartbeat = 10 * time.Minute
-	// replacerTimeout leaves a crashed invocation's message time to come back within LaunchHeartbeat.
-	replacerTimeout = 7 * time.Minute
+	// ReplacerTimeout leaves a crashed invocation's message time to come back within LaunchHeartbeat.
+	ReplacerTimeout = 7 * time.Minute
+	// VisibilityMargin is the most by which a message stays hidden longer than its function may run.
+	VisibilityMargin = time.Minute
 	// MaxReceives is the most receives that SQS allows before it dead-letters a message.
 	MaxReceives = 1000
 	// SweepPeriod is how often the schedule starts a sweep.
@@ -34,12 +36,12 @@ type Timing struct {
 func (c Config) Timing() Timing { return timing(c.FunctionTimeout) }
 
 // ReplacerTiming derives the replacer's, which must fit inside its shorter hook.
-func (c Config) ReplacerTiming() Timing { return timing(min(c.FunctionTimeout, replacerTimeout)) }
+func (c Config) ReplacerTiming() Timing { return timing(min(c.FunctionTimeout, ReplacerTimeout)) }
 
 func timing(timeout time.Duration) Timing {
 	return Timing{
 		Function:   timeout,
-		Visibility: timeout + min(time.Minute, timeout),
+		Visibility: timeout + min(VisibilityMargin, timeout),
 		Reserve:    min(15*time.Second, timeout/3),
 		Lease:      min(30*time.Second, timeout),
 		Heartbeat:  min(time.Minute, timeout),

@@ -3,11 +3,10 @@ package discover
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
-
-	"github.com/aws/aws-lambda-go/cfn"
 
 	"github.com/asg-drainer/asg-drainer/internal/runner"
 )
@@ -32,17 +31,24 @@ func (d Discoverer) RemoveAll(ctx context.Context, patience time.Time) error {
 	}
 }
 
-// Resource is the stack's custom resource. It exists so that deleting the stack, or switching
-// discovery off, removes the hooks that CloudFormation does not know of.
-func (d Discoverer) Resource(ctx context.Context, request cfn.Event) (physicalID string, err error) {
-	physicalID = d.Config.StackName()
-	deadline, _ := ctx.Deadline()
-	// CloudFormation must get its answer even if the work runs out of time.
-	ctx, cancel := context.WithDeadline(ctx, deadline.Add(-d.Config.ReplacerTiming().Reserve))
+// Open lets a new installation, or one whose discovery has been switched, start work.
+func (d Discoverer) Open(ctx context.Context) error {
+	// A role's new policy takes some seconds to hold everywhere.
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	isDelete := request.RequestType == cfn.RequestDelete
-	if err := d.Table.SetClosed(ctx, isDelete && d.Config.Discover); err != nil || !isDelete {
-		return physicalID, err
+	for err := d.Table.SetClosed(ctx, false); err != nil; err = d.Table.SetClosed(ctx, false) {
+		if runner.Sleep(ctx, time.Second) != nil {
+			return fmt.Errorf("the function cannot use its table. In a VPC, each of network.subnetIds needs a route to a NAT gateway, "+
+				"or the endpoints of docs/private-clusters.md: %w", err)
+		}
 	}
-	return physicalID, d.RemoveAll(ctx, time.Now().Add(time.Until(deadline)/3))
+	return nil
+}
+
+// Close removes the hooks that the installer does not know of, when it deletes the installation or switches discovery off.
+func (d Discoverer) Close(ctx context.Context, patience time.Time) error {
+	if err := d.Table.SetClosed(ctx, d.Config.Discover); err != nil {
+		return err
+	}
+	return d.RemoveAll(ctx, patience)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/asg-drainer/asg-drainer/internal/alert"
 	"github.com/asg-drainer/asg-drainer/internal/cloud/asg"
@@ -49,6 +50,8 @@ func (d Discoverer) unhook(ctx context.Context, name string, wanted, held bool) 
 	if err != nil {
 		return err
 	}
+	// Deleting a launch hook abandons what waits on it, so it goes while the termination hook can still drain that.
+	slices.SortFunc(hooks, func(a, b asg.Hook) int { return strings.Compare(a.Transition, b.Transition) })
 	for _, hook := range hooks {
 		ours := hook.Metadata == ourMetadata && (hook.Name == d.Config.TerminateHook() || hook.Name == d.Config.LaunchHook())
 		// Once a group is listed, the hooks of these names are the stack's.
@@ -76,5 +79,9 @@ func (d Discoverer) unhook(ctx context.Context, name string, wanted, held bool) 
 		return nil
 	}
 	d.Log.Info("let go of the group", "group", name, "step", "discover")
-	return d.Lifecycle.SetTag(ctx, name, config.AdoptedTag, d.Config.Name, false)
+	// Our right to remove the tag goes with the tag, which a listing may still show.
+	if err := d.Lifecycle.SetTag(ctx, name, config.AdoptedTag, d.Config.Name, false); asg.RefusalOf(err) != "AccessDenied" {
+		return err
+	}
+	return nil
 }

@@ -73,10 +73,10 @@ func parseEventBridge(e envelope) (Event, error) {
 		return parseRebalance(e)
 	case Health:
 		return parseHealth(e)
-	case apiCall, parameterChange, alarmChange:
+	case APICall, ParameterChange, AlarmChange:
 		return parseReconcile(e.Detail)
 	default:
-		if strings.HasPrefix(e.DetailType, refreshPrefix) {
+		if strings.HasPrefix(e.DetailType, RefreshPrefix) {
 			return parseReconcile(e.Detail)
 		}
 		return Event{Ignore: fmt.Sprintf("an event of another kind: %.100s", e.DetailType)}, nil

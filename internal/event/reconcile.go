@@ -11,10 +11,10 @@ const ReconcileEvent = "asg-drainer:LOOK"
 
 // The EventBridge detail-types that may mean drift, or news of a refresh or an alarm.
 const (
-	apiCall         = "AWS API Call via CloudTrail"
-	parameterChange = "Parameter Store Change"
-	alarmChange     = "CloudWatch Alarm State Change"
-	refreshPrefix   = "EC2 Auto Scaling Instance Refresh "
+	APICall         = "AWS API Call via CloudTrail"
+	ParameterChange = "Parameter Store Change"
+	AlarmChange     = "CloudWatch Alarm State Change"
+	RefreshPrefix   = "EC2 Auto Scaling Instance Refresh "
 )
 
 // Reconcile is a hint to bring the rolls up to date. Nothing in it is believed.

@@ -49,7 +49,19 @@ func (l *launch) awaitReady(ctx context.Context) (runner.Wait, error) {
 	if left <= 0 {
 		return runner.Done, l.job.Say(ctx, unfit)
 	}
+	if leaving, err := l.isUninstalling(ctx); err == nil && leaving {
+		return l.pass(store.Passed, "the installation is being removed")
+	}
 	return runner.Park(min(left, recheck), unfit).WithPeeks(peekPause(*l.record)), nil
+}
+
+// isUninstalling is true once the hook may be deleted at any moment, which would abandon the instance. A roll still needs its gate.
+func (l *launch) isUninstalling(ctx context.Context) (bool, error) {
+	if registry, err := l.Table.Registry(ctx); err != nil || !registry.Closed {
+		return false, err
+	}
+	groupRoll, err := l.Table.Roll(ctx, l.record.Group)
+	return !groupRoll.State.IsUnderWay(), err
 }
 
 // pass notes the ending that the instance has earned, unless its roll has a reason to refuse it.

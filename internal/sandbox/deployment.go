@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/asg-drainer/asg-drainer/internal/blueprint"
 	"github.com/asg-drainer/asg-drainer/internal/config"
 	"github.com/asg-drainer/asg-drainer/internal/event"
 	"github.com/asg-drainer/asg-drainer/internal/sandbox/awssim"
@@ -31,9 +32,10 @@ type Function struct {
 	Name string
 	// Program is the short name, such as drainer, by which its binary and its log go.
 	Program string
-	Dir     string
-	Env     map[string]string
-	Timeout time.Duration
+	// Dir is its unpacked zip, and Layer its unpacked layer.
+	Dir, Layer string
+	Env        map[string]string
+	Timeout    time.Duration
 	// Policy is nil for a role that is not checked.
 	Policy []awssim.Statement
 	Queue  string
@@ -44,23 +46,22 @@ type Function struct {
 // Describe is the stack for a configuration, worked out without the CDK, which needs Node.js.
 // It has no IAM policies and no code. A test holds the rest of it to the synthesized template.
 func Describe(cfg config.Config, cloud *awssim.Cloud) Deployment {
-	const day = 24 * time.Hour
-	deadLetters := cfg.Resource("dead-letter")
+	deadLetters := cfg.Resource(blueprint.DeadLetterQueue)
 	d := Deployment{
-		Queues: []awssim.QueueSpec{{Name: deadLetters, Visibility: 30 * time.Second, Retention: 14 * day}},
+		Queues: []awssim.QueueSpec{{Name: deadLetters, Visibility: 30 * time.Second, Retention: blueprint.DeadLetterRetention}},
 		Tables: []awssim.TableSpec{{Name: cfg.StackName(), Partition: "kind", Sort: "id", Indexes: map[string]string{"open": "open"}}},
-		Topics: []string{cfg.Resource("alerts")},
+		Topics: []string{cfg.Resource(blueprint.AlertTopic)},
 	}
-	drainQueue, launchQueue := cfg.Resource("drain"), cfg.Resource("launch")
-	addFunction := func(program, queue string, timing config.Timing, wanted []event.Rule) {
+	drainQueue, launchQueue := cfg.Resource(blueprint.DrainQueue), cfg.Resource(blueprint.LaunchQueue)
+	addFunction := func(program, queue string, timing config.Timing) {
 		d.Queues = append(d.Queues, awssim.QueueSpec{
-			Name: queue, Visibility: timing.Visibility, Retention: 4 * day,
+			Name: queue, Visibility: timing.Visibility, Retention: blueprint.WorkRetention,
 			DeadLetters: deadLetters, MaxReceives: config.MaxReceives,
 		})
-		d.Rules = append(d.Rules, rules(queue, wanted)...)
 		d.Functions = append(d.Functions, Function{
 			Name: cfg.Resource(program), Program: program, Timeout: timing.Function, Queue: queue, Schedule: config.SweepPeriod,
 			Env: map[string]string{
+				config.EnvConfigDir:       blueprint.LayerDir,
 				config.EnvTable:           cfg.StackName(),
 				config.EnvDrainQueue:      cloud.QueueURL(drainQueue),
 				config.EnvLaunchQueue:     cloud.QueueURL(launchQueue),
@@ -70,8 +71,12 @@ func Describe(cfg config.Config, cloud *awssim.Cloud) Deployment {
 			},
 		})
 	}
-	addFunction("drainer", drainQueue, cfg.Timing(), event.DrainRules(cfg))
-	addFunction("replacer", launchQueue, cfg.ReplacerTiming(), event.LaunchRules(cfg))
+	addFunction(blueprint.Drainer, drainQueue, cfg.Timing())
+	addFunction(blueprint.Replacer, launchQueue, cfg.ReplacerTiming())
+	for _, rule := range blueprint.New(cfg, blueprint.Site{}).Rules() {
+		pattern, _ := json.Marshal(rule.Pattern)
+		d.Rules = append(d.Rules, awssim.Rule{Pattern: string(pattern), Queue: cfg.Resource(rule.Queue)})
+	}
 	if cfg.Alerts.WebhookSecret != "" {
 		d.Subscriptions = map[string]string{d.Topics[0]: cfg.Resource("replacer")}
 	}
@@ -87,15 +92,6 @@ func Describe(cfg config.Config, cloud *awssim.Cloud) Deployment {
 		}
 	}
 	return d
-}
-
-func rules(queue string, wanted []event.Rule) []awssim.Rule {
-	var rules []awssim.Rule
-	for _, rule := range wanted {
-		pattern, _ := json.Marshal(rule)
-		rules = append(rules, awssim.Rule{Pattern: string(pattern), Queue: queue})
-	}
-	return rules
 }
 
 // Create makes the resources, calls serve for each function's code, and adds the hooks last.
@@ -137,7 +133,9 @@ func (w *World) Deploy(d Deployment) {
 		for name, value := range f.Env {
 			env = append(env, name+"="+value)
 		}
-		function := lambdasim.New(lambdasim.Spec{Name: f.Name, Dir: f.Dir, Env: env, Timeout: f.Timeout, LogPath: w.LogPath(f.Program)})
+		function := lambdasim.New(lambdasim.Spec{
+			Name: f.Name, Dir: f.Dir, Layer: f.Layer, Env: env, Timeout: f.Timeout, LogPath: w.LogPath(f.Program),
+		})
 		w.Functions[f.Program] = function
 		w.undo = append(w.undo, function.Kill)
 		return function.Invoke

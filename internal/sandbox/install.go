@@ -35,7 +35,7 @@ func Groups(cfg config.Config) []awssim.GroupSpec {
 	for n, group := range cfg.Groups {
 		spec := awssim.GroupSpec{
 			Name: group.Name, Size: 2, Age: time.Hour, External: group.Role == config.External,
-			Tags: map[string]string{"kubernetes.io/cluster/" + cfg.Cluster.Name: "owned"},
+			Tags: map[string]string{config.ClusterTagPrefix + cfg.Cluster.Name: "owned"},
 		}
 		b := group.Attachments
 		add := func(a awssim.Attachable) {
@@ -56,7 +56,7 @@ func Groups(cfg config.Config) []awssim.GroupSpec {
 	if cfg.Discover {
 		groups = append(groups, awssim.GroupSpec{
 			Name: "tagged", Size: 2, Age: time.Hour,
-			Tags: map[string]string{config.OptInTag: cfg.Name, "kubernetes.io/cluster/" + cfg.Cluster.Name: "owned"},
+			Tags: map[string]string{config.OptInTag: cfg.Name, config.ClusterTagPrefix + cfg.Cluster.Name: "owned"},
 		})
 	}
 	return groups
@@ -91,6 +91,7 @@ func (in Installation) Deploy(ctx context.Context, w *World) error {
 	for i := range deployment.Functions {
 		function := &deployment.Functions[i]
 		function.Dir, function.Schedule = filepath.Join(in.Dir, "functions", function.Program), in.Sweep
+		function.Layer = function.Dir
 		if err := errors.Join(unpack(filepath.Join(in.BinDir, function.Program), function.Dir), in.Config.WriteBundle(function.Dir)); err != nil {
 			return fmt.Errorf("%w: run make build", err)
 		}

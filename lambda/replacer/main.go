@@ -1,12 +1,6 @@
 // The replacer is the Lambda function that gates launches and rolls groups.
 package main
 
-import (
-	"github.com/aws/aws-lambda-go/lambda"
+import "github.com/asg-drainer/asg-drainer/internal/app"
 
-	"github.com/asg-drainer/asg-drainer/internal/app"
-)
-
-func main() {
-	lambda.Start(app.Load().Handler(app.Replacer))
-}
+func main() { app.Start(app.Replacer) }

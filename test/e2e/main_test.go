@@ -1,5 +1,5 @@
 // Package e2e runs the real function binaries against a real control plane. Every test deploys
-// the synthesized template: its environment, its bundled configuration and its IAM policies,
+// the synthesized template: its environment, its layer with the configuration and its IAM policies,
 // which the simulator enforces on each call.
 package e2e
 
@@ -56,21 +56,23 @@ func prepare() (err error) {
 	if said, err := compile.CombinedOutput(); err != nil {
 		return fmt.Errorf("go build: %w\n%s", err, said)
 	}
-	return errors.Join(os.Setenv("JSII_NODE", node), writeZip("drainer"), writeZip("replacer"))
+	return errors.Join(os.Setenv("JSII_NODE", node), writeZip("drainer", binDir, ""), writeZip("replacer", binDir, ""))
 }
 
 // writeZip packs a bootstrap that runs the binary, which saves copying it for every test.
-func writeZip(program string) error {
-	file, err := os.Create(filepath.Join(binDir, program+".zip"))
+func writeZip(program, dir, comment string) error {
+	file, err := os.Create(filepath.Join(dir, program+".zip"))
 	if err != nil {
 		return err
 	}
 	archive := zip.NewWriter(file)
-	bootstrap, err := archive.Create("bootstrap")
+	header := &zip.FileHeader{Name: "bootstrap"}
+	header.SetMode(0o755)
+	bootstrap, err := archive.CreateHeader(header)
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(bootstrap, "#!/bin/sh\nexec '%s'\n", filepath.Join(binDir, program))
+	fmt.Fprintf(bootstrap, "#!/bin/sh\n# %s\nexec '%s'\n", comment, filepath.Join(binDir, program))
 	return errors.Join(archive.Close(), file.Close())
 }
 

@@ -142,7 +142,7 @@ func TestReleaseListsWhatWillDieAsksAndWorksWithBothFunctionsBroken(t *testing.T
 	// They can no longer even start.
 	bundles, err := filepath.Glob(filepath.Join(filepath.Dir(w.dir), "*", "asset.*", "drainer.yaml"))
 	require.NoError(t, err)
-	require.Len(t, bundles, 2)
+	require.Len(t, bundles, 1)
 	for _, bundle := range bundles {
 		require.NoError(t, os.Remove(bundle))
 	}

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
@@ -60,6 +61,11 @@ func start(spec Spec) (*environment, error) {
 	cmd.Env = slices.Concat(spec.Env, []string{
 		"AWS_LAMBDA_RUNTIME_API=" + listener.Addr().String(), "AWS_LAMBDA_FUNCTION_NAME=" + spec.Name, "LAMBDA_TASK_ROOT=" + spec.Dir,
 	})
+	for i, variable := range cmd.Env {
+		if name, inLayer := strings.CutSuffix(variable, "=/opt"); inLayer {
+			cmd.Env[i] = name + "=" + spec.Layer
+		}
+	}
 	if env.process, err = process.Start(cmd, spec.LogPath); err != nil {
 		_ = env.server.Close()
 		return nil, err

@@ -14,7 +14,9 @@ import (
 type Spec struct {
 	Name string
 	// Dir is the unpacked zip, with its bootstrap.
-	Dir     string
+	Dir string
+	// Layer is the unpacked layer. It cannot be at /opt here, so a variable that says /opt is pointed at it.
+	Layer   string
 	Env     []string
 	Timeout time.Duration
 	LogPath string
@@ -114,10 +116,10 @@ func (f *Function) Kill() {
 	f.all, f.idle = map[*environment]bool{}, nil
 }
 
-// Update gives the function new code, which every later invocation runs.
-func (f *Function) Update(dir string) {
+// Update gives the function new code and a new layer, which every later invocation has.
+func (f *Function) Update(dir, layer string) {
 	f.mu.Lock()
-	f.spec.Dir = dir
+	f.spec.Dir, f.spec.Layer = dir, layer
 	f.mu.Unlock()
 	f.Kill()
 }

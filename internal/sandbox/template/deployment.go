@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/asg-drainer/asg-drainer/internal/sandbox"
 	"github.com/asg-drainer/asg-drainer/internal/sandbox/awssim"
+	"github.com/asg-drainer/asg-drainer/internal/sandbox/lambdasim"
 )
 
 func seconds(n int) time.Duration { return time.Duration(n) * time.Second }
@@ -93,6 +95,7 @@ func (t *Template) tables() (specs []awssim.TableSpec) {
 }
 
 func (t *Template) functions() (functions []sandbox.Function) {
+	layer := All[struct{ Content struct{ S3Key string } }](t, "AWS::Lambda::LayerVersion")[0]
 	for _, f := range All[struct {
 		FunctionName, Role string
 		Timeout            int
@@ -101,7 +104,7 @@ func (t *Template) functions() (functions []sandbox.Function) {
 	}](t, "AWS::Lambda::Function") {
 		function := sandbox.Function{
 			Name: f.FunctionName, Program: f.FunctionName[strings.LastIndexByte(f.FunctionName, '-')+1:],
-			Dir: filepath.Join(filepath.Dir(t.Path), "asset."+strings.TrimSuffix(f.Code.S3Key, ".zip")),
+			Dir: t.unpacked(f.Code.S3Key), Layer: t.unpacked(layer.Content.S3Key),
 			Env: f.Environment.Variables, Timeout: seconds(f.Timeout), Policy: t.Policy(f.Role),
 		}
 		for _, mapping := range All[struct{ FunctionName, EventSourceArn string }](t, "AWS::Lambda::EventSourceMapping") {
@@ -120,6 +123,17 @@ func (t *Template) functions() (functions []sandbox.Function) {
 	return functions
 }
 
+// unpacked is the folder of an asset, which the CDK keeps as it was given: as a folder or as a zip.
+func (t *Template) unpacked(key string) string {
+	dir := filepath.Join(filepath.Dir(t.Path), "asset."+strings.TrimSuffix(key, ".zip"))
+	if _, err := os.Stat(dir); err != nil {
+		if err := lambdasim.Unpack(dir+".zip", dir); err != nil {
+			panic(err)
+		}
+	}
+	return dir
+}
+
 // oneOrMany is a policy field that may be a string or a list.
 type oneOrMany []string
 
@@ -134,24 +148,29 @@ func (o *oneOrMany) UnmarshalJSON(raw []byte) error {
 func (t *Template) Policy(role string) []awssim.Statement {
 	type attached struct {
 		Roles          []string
-		PolicyDocument struct {
-			Statement []struct {
-				Effect           string
-				Action, Resource oneOrMany
-				Condition        map[string]map[string]oneOrMany
-			}
-		}
+		PolicyDocument json.RawMessage
 	}
 	statements := []awssim.Statement{}
 	for _, policy := range append(All[attached](t, "AWS::IAM::Policy"), All[attached](t, "AWS::IAM::ManagedPolicy")...) {
-		if !slices.Contains(policy.Roles, role) {
-			continue
+		if slices.Contains(policy.Roles, role) {
+			statements = append(statements, Statements(policy.PolicyDocument)...)
 		}
-		for _, s := range policy.PolicyDocument.Statement {
-			statements = append(statements, awssim.Statement{
-				Effect: s.Effect, Action: s.Action, Resource: s.Resource, Condition: decode[map[string]map[string][]string](encode(s.Condition)),
-			})
+	}
+	return statements
+}
+
+// Statements reads an identity policy.
+func Statements(document json.RawMessage) (statements []awssim.Statement) {
+	for _, s := range decode[struct {
+		Statement []struct {
+			Effect           string
+			Action, Resource oneOrMany
+			Condition        map[string]map[string]oneOrMany
 		}
+	}](document).Statement {
+		statements = append(statements, awssim.Statement{
+			Effect: s.Effect, Action: s.Action, Resource: s.Resource, Condition: decode[map[string]map[string][]string](encode(s.Condition)),
+		})
 	}
 	return statements
 }

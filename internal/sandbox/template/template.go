@@ -56,6 +56,11 @@ func All[Properties any](t *Template, resourceType string) []Properties {
 	return all
 }
 
+// Output returns an output's value, with references resolved.
+func (t *Template) Output(name string) json.RawMessage {
+	return t.resolve(decode[struct{ Value json.RawMessage }](t.Outputs[name]).Value)
+}
+
 func decode[Value any](raw json.RawMessage) (value Value) {
 	if err := json.Unmarshal(raw, &value); err != nil {
 		panic(fmt.Sprintf("reading %s: %v", raw, err))

@@ -1,0 +1,87 @@
+package infra_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/aws/aws-cdk-go/awscdk/v2"
+	"github.com/stretchr/testify/require"
+
+	"github.com/asg-drainer/asg-drainer/infra"
+	"github.com/asg-drainer/asg-drainer/internal/sandbox/awssim"
+	"github.com/asg-drainer/asg-drainer/internal/sandbox/template"
+)
+
+func TestStackOwnsTheRulesThatReferToItsSecurityGroup(t *testing.T) {
+	s := synthesize(t, fullest)
+	type rule struct {
+		GroupID, SourceSecurityGroupID, IPProtocol string
+		FromPort, ToPort                           int
+	}
+	require.Equal(t, []rule{{"sg-0123456789abcdef0", s.IDs("AWS::EC2::SecurityGroup")[0], "tcp", 443, 443}},
+		template.All[rule](s.Template, "AWS::EC2::SecurityGroupIngress"))
+}
+
+func TestLambdaMayDeleteItsInterfacesAfterTheFunctionsHaveLeftTheVPC(t *testing.T) {
+	for _, function := range synthesize(t, smallest).deployment().Functions {
+		fromCode := map[string]string{"lambda:SourceFunctionArn": awssim.ARN("lambda", "function:"+function.Name)}
+		require.True(t, awssim.Allows(function.Policy, "ec2:DeleteNetworkInterface", "*", nil))
+		require.True(t, awssim.Allows(function.Policy, "ec2:DescribeNetworkInterfaces", "*", nil))
+		require.False(t, awssim.Allows(function.Policy, "ec2:DeleteNetworkInterface", "*", fromCode))
+		require.False(t, awssim.Allows(function.Policy, "ec2:CreateNetworkInterface", "*", nil))
+	}
+}
+
+func TestLaunchMayUseWhatHasNoTemplateKeyAndAnInstanceStillNeedsATemplate(t *testing.T) {
+	policy := synthesize(t, smallest).deployment().Functions[1].Policy
+	for _, arn := range []string{
+		awssim.ARN("ec2", "spot-instances-request/*"), awssim.ARN("ec2", "secondary-interface/*"), awssim.ARN("ec2", "secondary-subnet/ss-1"),
+		awssim.ARN("resource-groups", "group/hosts"), "arn:aws:license-manager:us-east-1:444455556666:license-configuration:lic-1",
+	} {
+		require.True(t, awssim.Allows(policy, "ec2:RunInstances", arn, nil), arn)
+	}
+	require.False(t, awssim.Allows(policy, "ec2:RunInstances", awssim.ARN("ec2", "instance/*"), nil))
+}
+
+func TestNoAlarmFiresForLackOfDataAndSweepsThatStopAreStillTold(t *testing.T) {
+	s := synthesize(t, smallest)
+	for _, alarm := range template.All[struct {
+		AlarmName, TreatMissingData           string
+		AlarmActions, InsufficientDataActions []string
+		Metrics                               json.RawMessage
+	}](s.Template, "AWS::CloudWatch::Alarm") {
+		require.NotEqual(t, "breaching", alarm.TreatMissingData)
+		if alarm.AlarmName == "asg-drainer-prod-sweep-stopped" {
+			require.Equal(t, alarm.AlarmActions, alarm.InsufficientDataActions)
+			require.Regexp(t, `"StuckActions".*"AsgDrainerDrainerSweep\w+".*"TriggeredRules"`, string(alarm.Metrics))
+		}
+	}
+	require.Contains(t, s.Resources, "AsgDrainersweepstoppedAlarm5968D585", "under another id, its name would be taken")
+	require.Contains(t, s.Resources, "AsgDrainerDashboardC4A4806F")
+}
+
+func TestNodeRolesFitTheRenderedPolicyOrAreRefusedWithTheRemedy(t *testing.T) {
+	withRoles := func(count int) string {
+		text := "name: prod\ncluster: {name: prod}\ndiscover: true\ngroups:\n"
+		for i := range count {
+			text += fmt.Sprintf("  - {name: g%d, roll: {nodeRoles: ['arn:aws:iam::111122223333:role/%s%03d']}}\n", i, strings.Repeat("r", 61), i)
+		}
+		return text
+	}
+	s, inline := synthesize(t, withRoles(45)), map[string]int{}
+	for _, policy := range template.All[struct {
+		PolicyDocument json.RawMessage
+		Roles          []string
+	}](s.Template, "AWS::IAM::Policy") {
+		inline[policy.Roles[0]] += len(policy.PolicyDocument)
+		require.LessOrEqual(t, inline[policy.Roles[0]], 10240)
+	}
+	require.NotContains(t, strings.Join(s.IDs("AWS::IAM::ManagedPolicy"), " "), "Overflow")
+
+	_, err := infra.NewStack(awscdk.NewApp(nil), prepare(t, withRoles(70)))
+	require.ErrorContains(t, err, "in roll.nodeRoles, end a name with *")
+	policy, toEC2 := synthesize(t, fullest).deployment().Functions[1].Policy, map[string]string{"iam:PassedToService": "ec2.amazonaws.com"}
+	require.True(t, awssim.Allows(policy, "iam:PassRole", "arn:aws:iam::111122223333:role/eksctl-prod-NodeInstanceRole-X1", toEC2))
+}

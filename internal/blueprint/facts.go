@@ -1,0 +1,134 @@
+package blueprint
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/asg-drainer/asg-drainer/internal/clip"
+	"github.com/asg-drainer/asg-drainer/internal/config"
+)
+
+// A feature is something that a configuration has or lacks. A list is values that it names, and a definition
+// that names an empty one is left out. terraform/facts.tf works out the same, and a test compares the results.
+type (
+	feature string
+	list    string
+)
+
+const (
+	always      feature = "always"
+	eks         feature = "eks"
+	vpc         feature = "vpc"
+	discover    feature = "discover"
+	attachments feature = "attachments"
+	balancers   feature = "balancers"
+	rebalance   feature = "rebalance"
+	maintenance feature = "maintenance"
+	notices     feature = "notices"
+	healing     feature = "healing"
+	scripts     feature = "scripts"
+	// sharedScripts is true if discovered groups run any.
+	sharedScripts feature = "sharedScripts"
+	alarms        feature = "alarms"
+	autoRolls     feature = "autoRolls"
+	// autoImages is true if a roll may start by itself, and an image parameter is named.
+	autoImages feature = "autoImages"
+)
+
+const (
+	none            list = ""
+	hookRole        list = "hookRole"
+	drainRules      list = "drainRules"
+	launchRules     list = "launchRules"
+	nodeRoles       list = "nodeRoles"
+	kmsKeys         list = "kmsKeys"
+	stepFunctions   list = "stepFunctions"
+	webhookSecret   list = "webhookSecret"
+	imageParameters list = "imageParameters"
+	alarmNames      list = "alarmNames"
+)
+
+// These lists are of the groups that share one policy. The last two hold sets of tags.
+const (
+	groups          list = "groups"
+	scriptGroups    list = "scriptGroups"
+	volumeGroups    list = "volumeGroups"
+	interfaceGroups list = "interfaceGroups"
+	volumeTags      list = "volumeTags"
+	interfaceTags   list = "interfaceTags"
+)
+
+// alarmNameRoom fits a pattern's 4,096 characters. The sweep and the gate still read the alarms beyond it.
+const alarmNameRoom = 3500
+
+type facts struct {
+	has   map[feature]bool
+	lists map[list][]string
+	tags  map[list][]map[string]string
+}
+
+func (b Blueprint) factsOf(site Site) facts {
+	cfg := b.cfg
+	lists := map[list][]string{hookRole: {site.HookRole}, drainRules: site.RuleARNs[DrainQueue], launchRules: site.RuleARNs[LaunchQueue]}
+	add := func(to list, items ...string) { lists[to] = distinct(slices.Concat(lists[to], items)) }
+	for _, group := range cfg.Profiles() {
+		add(nodeRoles, group.Roll.NodeRoles...)
+		add(kmsKeys, group.Attach.KMSKeys...)
+		for _, name := range group.Roll.ImageParameters {
+			add(imageParameters, strings.TrimPrefix(name, "/"))
+		}
+		for _, step := range group.Steps.List {
+			if strings.HasPrefix(step.Lambda, "arn:") {
+				add(stepFunctions, step.Lambda)
+			} else if step.Lambda != "" {
+				add(stepFunctions, b.bind(arn("lambda", "function:"))+step.Lambda)
+			}
+		}
+	}
+	if secret := cfg.Alerts.WebhookSecret; secret != "" {
+		add(webhookSecret, secret)
+	}
+	lists[alarmNames], _ = clip.First(cfg.RollAlarms(), alarmNameRoom)
+
+	has := map[feature]bool{
+		always: true, eks: cfg.Cluster.IsEKS(), vpc: cfg.Network.VPCID != "", discover: cfg.Discover,
+		attachments:   cfg.AnyGroup(func(g config.Group) bool { return !g.Attachments.IsEmpty() }),
+		balancers:     cfg.AnyGroup(func(g config.Group) bool { return g.Drain.WatchTargets }),
+		rebalance:     cfg.AnyGroup(func(g config.Group) bool { return g.Replace.OnRebalance }),
+		maintenance:   cfg.AnyGroup(func(g config.Group) bool { return g.Replace.OnMaintenance }),
+		healing:       cfg.AnyGroup(func(g config.Group) bool { return g.Health.Heal }),
+		autoRolls:     cfg.AnyGroup(func(g config.Group) bool { return g.Roll.Auto }),
+		scripts:       cfg.AnyGroup(config.Group.HasScript),
+		sharedScripts: cfg.Discover && cfg.DiscoveredGroup("").HasScript(),
+		alarms:        len(lists[alarmNames]) > 0,
+	}
+	has[notices] = has[rebalance] || has[maintenance]
+	has[autoImages] = has[autoRolls] && len(lists[imageParameters]) > 0
+	return facts{has: has, lists: lists}
+}
+
+// literal keeps IAM from reading a user's text as wildcards or variables.
+var literal = strings.NewReplacer("*", "${*}", "?", "${?}", "$", "${$}")
+
+// about adds the lists of some groups.
+func (f facts) about(some []config.Group) facts {
+	f.lists, f.tags = maps.Clone(f.lists), map[list][]map[string]string{}
+	for _, group := range some {
+		volumes, nic := group.Attachments.Volumes, group.Attachments.Interface
+		for to, belongs := range map[list]bool{
+			groups: true, scriptGroups: group.HasScript(), volumeGroups: len(volumes) > 0, interfaceGroups: nic.Tags != nil,
+		} {
+			if belongs {
+				f.lists[to] = append(f.lists[to], literal.Replace(group.Name))
+			}
+		}
+		for _, volume := range volumes {
+			f.tags[volumeTags] = append(f.tags[volumeTags], volume.Tags)
+		}
+		if nic.Tags != nil {
+			f.tags[interfaceTags] = append(f.tags[interfaceTags], nic.Tags)
+		}
+	}
+	return f
+}

@@ -1,0 +1,207 @@
+package blueprint
+
+import (
+	"slices"
+
+	"github.com/asg-drainer/asg-drainer/internal/config"
+)
+
+// HookRole is the policy of the role with which Auto Scaling sends to the queues. Each function, each queue and
+// the topic has a policy under its own name.
+const HookRole = "hooks"
+
+// Discovery is a function's policy for tagged groups. It stands alone so that, when discovery is switched off,
+// it is deleted only after the hooks that it is needed to remove.
+func Discovery(program string) string { return program + "-discovery" }
+
+// listed is a function's policy for the listed groups, of which it may need several.
+func listed(program string) string { return program + "-groups" }
+
+// grant defines one statement.
+type grant struct {
+	Needs feature `json:"needs"`
+	Each  list    `json:"each"`
+	// ByTags repeats it for each set of tags, with a condition on them.
+	ByTags    list              `json:"byTags"`
+	Effect    string            `json:"effect"`
+	Principal map[string]string `json:"principal"`
+	// Actions is empty for all that the function may do to a group.
+	Actions    []string    `json:"actions"`
+	Resources  []string    `json:"resources"`
+	Conditions []condition `json:"conditions"`
+}
+
+type condition struct {
+	Operator string   `json:"operator"`
+	Key      string   `json:"key"`
+	Values   []string `json:"values"`
+}
+
+func allow(actions ...string) grant {
+	return grant{
+		Needs: always, Effect: "Allow", Principal: map[string]string{},
+		Actions: append([]string{}, actions...), Resources: []string{"*"}, Conditions: []condition{},
+	}
+}
+
+func deny(actions ...string) grant {
+	g := allow(actions...)
+	g.Effect = "Deny"
+	return g
+}
+
+func (g grant) on(resources ...string) grant { g.Resources = resources; return g }
+func (g grant) with(needs feature) grant     { g.Needs = needs; return g }
+func (g grant) forEach(items list) grant     { g.Each = items; return g }
+func (g grant) tagged(sets list) grant       { g.ByTags = sets; return g }
+func (g grant) to(kind, who string) grant    { g.Principal = map[string]string{kind: who}; return g }
+
+func (g grant) when(operator, key string, values ...string) grant {
+	g.Conditions = append(slices.Clone(g.Conditions), condition{operator, key, values})
+	return g
+}
+
+// groupActions are what each function may do to one of our groups.
+var groupActions = map[string][]grant{
+	Drainer: {
+		allow("autoscaling:RecordLifecycleActionHeartbeat", "autoscaling:CompleteLifecycleAction"),
+		allow("autoscaling:TerminateInstanceInAutoScalingGroup").with(notices),
+	},
+	Replacer: {
+		allow("autoscaling:RecordLifecycleActionHeartbeat", "autoscaling:CompleteLifecycleAction",
+			"autoscaling:StartInstanceRefresh", "autoscaling:CancelInstanceRefresh", "autoscaling:SetInstanceProtection",
+			"autoscaling:LaunchInstances", "autoscaling:TerminateInstanceInAutoScalingGroup"),
+		allow("autoscaling:SetInstanceHealth").with(healing),
+	},
+}
+
+// policies has every statement. docs/permissions.md gives the reason for each.
+var policies = map[string][]grant{
+	HookRole:            {allow("sqs:SendMessage", "sqs:GetQueueUrl").on(queueARN(DrainQueue), queueARN(LaunchQueue))},
+	Drainer:             slices.Concat(ofEitherFunction(Drainer), ofDrainer),
+	Replacer:            slices.Concat(ofEitherFunction(Replacer), ofReplacer),
+	Discovery(Drainer):  slices.Concat(onDiscovered, discoveredScripts),
+	Discovery(Replacer): slices.Concat(onDiscovered, hookKeeping),
+	listed(Drainer): {
+		allow().on(groupARN(each)).forEach(groups),
+		onMembers("ssm:SendCommand", "ssm:resourceTag", scriptGroups),
+	},
+	// Each side of an attachment is authorised by itself.
+	listed(Replacer): {
+		allow().on(groupARN(each)).forEach(groups),
+		allow("ec2:AttachVolume").on(arn("ec2", "volume/*")).tagged(volumeTags),
+		onMembers("ec2:AttachVolume", "aws:ResourceTag", volumeGroups),
+		allow("ec2:AttachNetworkInterface").on(arn("ec2", "network-interface/*")).tagged(interfaceTags),
+		onMembers("ec2:AttachNetworkInterface", "aws:ResourceTag", interfaceGroups),
+	},
+	DeadLetterQueue: {onlyTLS("sqs:*", queueARN(DeadLetterQueue))},
+	DrainQueue:      {onlyTLS("sqs:*", queueARN(DrainQueue)), fromRules(DrainQueue, drainRules)},
+	LaunchQueue:     {onlyTLS("sqs:*", queueARN(LaunchQueue)), fromRules(LaunchQueue, launchRules)},
+	// This replaces the topic's default policy, which would have let alarms in.
+	AlertTopic: {
+		onlyTLS("sns:Publish", topicARN),
+		allow("sns:Publish").on(topicARN).to("Service", "cloudwatch.amazonaws.com").when("StringEquals", "aws:SourceAccount", "{account}"),
+	},
+}
+
+var topicARN = arn("sns", "{stack}-"+AlertTopic)
+
+func queueARN(queue string) string { return arn("sqs", "{stack}-"+queue) }
+
+func groupARN(name string) string {
+	return arn("autoscaling", "autoScalingGroup:*:autoScalingGroupName/"+name)
+}
+
+func onlyTLS(action, resource string) grant {
+	return deny(action).on(resource).to("AWS", "*").when("Bool", "aws:SecureTransport", "false")
+}
+
+func fromRules(queue string, rules list) grant {
+	return allow("sqs:SendMessage").on(queueARN(queue)).to("Service", "events.amazonaws.com").
+		when("ArnEquals", "aws:SourceArn", each).forEach(rules)
+}
+
+func onMembers(action, keyPrefix string, of list) grant {
+	return allow(action).on(arn("ec2", "instance/*")).when("StringEquals", keyPrefix+"/aws:autoscaling:groupName", each).forEach(of)
+}
+
+func ofEitherFunction(program string) []grant {
+	table := arn("dynamodb", "table/{stack}")
+	placing := []string{"ec2:CreateNetworkInterface", "ec2:AssignPrivateIpAddresses", "ec2:UnassignPrivateIpAddresses"}
+	return []grant{
+		allow("logs:CreateLogStream", "logs:PutLogEvents").on(arn("logs", "log-group:/aws/lambda/{stack}-"+program+":*")),
+		allow("sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:GetQueueAttributes", "sqs:ChangeMessageVisibility", "sqs:SendMessage").
+			on(queueARN(QueueOf(program))),
+		allow("sqs:SendMessage").on(queueARN(DeadLetterQueue)),
+		allow("dynamodb:GetItem", "dynamodb:PutItem", "dynamodb:Query").on(table),
+		allow("dynamodb:Query").on(table + "/index/open"),
+		allow("sns:Publish", "sns:GetTopicAttributes").on(topicARN),
+		allow("autoscaling:DescribeAutoScalingGroups", "autoscaling:DescribeAutoScalingInstances", "autoscaling:DescribeWarmPool",
+			"autoscaling:DescribeLifecycleHooks", "ec2:DescribeInstances"),
+		allow("ec2:DescribeVolumes").with(attachments),
+		allow("eks:DescribeCluster").on(arn("eks", "cluster/{cluster}")).with(eks),
+		// Lambda deletes a function's interfaces with its role, some time after the function has left the VPC.
+		allow("ec2:DescribeNetworkInterfaces", "ec2:DeleteNetworkInterface"),
+		allow(append(placing, "ec2:DescribeSubnets")...).with(vpc),
+		// This key is set only on calls from the function's own code.
+		deny(append(placing, "ec2:DeleteNetworkInterface")...).
+			when("ArnEquals", "lambda:SourceFunctionArn", arn("lambda", "function:{stack}-"+program)),
+	}
+}
+
+var ofDrainer = []grant{
+	allow("sqs:SendMessage").on(queueARN(LaunchQueue)),
+	allow("lambda:GetAccountSettings"),
+	allow("ssm:SendCommand").on(publicARN("ssm", "document/AWS-RunShellScript")).with(scripts),
+	allow("ssm:ListCommands", "ssm:GetCommandInvocation").with(scripts),
+	allow("lambda:InvokeFunction").on(each).forEach(stepFunctions),
+	allow("elasticloadbalancing:DescribeTargetGroups", "elasticloadbalancing:DescribeTags", "elasticloadbalancing:DescribeTargetHealth").
+		with(balancers),
+}
+
+var ofReplacer = []grant{
+	allow("autoscaling:DescribeInstanceRefreshes", "ec2:DescribeLaunchTemplateVersions", "ec2:DescribeInstanceTypes",
+		"autoscaling:DescribeScalingActivities"),
+	allow("ec2:DescribeRouteTables", "ec2:DescribeVpcEndpoints").with(vpc),
+	// With any narrower resource, composite alarms are left out of the answer.
+	allow("cloudwatch:DescribeAlarms").with(alarms),
+	// LaunchInstances makes a fleet as its caller, which RunInstances and PassRole below then limit.
+	allow("ec2:CreateFleet"),
+	// Starting a refresh is a dry run of the launch, made as the caller.
+	allow("ec2:RunInstances").when("ArnLike", "ec2:LaunchTemplate", arn("ec2", "launch-template/*")),
+	// These have no ec2:LaunchTemplate key, and may be shared by another account. Nothing launches with them alone.
+	allow("ec2:RunInstances").on(
+		"arn:{partition}:ec2:*:*:spot-instances-request/*", "arn:{partition}:ec2:*:*:secondary-interface/*",
+		"arn:{partition}:ec2:*:*:secondary-subnet/*", "arn:{partition}:resource-groups:*:*:group/*",
+		"arn:{partition}:license-manager:*:*:license-configuration:*"),
+	allow("ec2:CreateTags").when("StringEquals", "ec2:CreateAction", "RunInstances", "CreateFleet"),
+	allow("iam:PassRole").on(each).forEach(nodeRoles).when("StringLike", "iam:PassedToService", "ec2.amazonaws.com*"),
+	allow("ssm:GetParameters").on(publicARN("ssm", "parameter/aws/service/*")),
+	allow("ssm:GetParameters").on(arn("ssm", "parameter/"+each)).forEach(imageParameters),
+	// EC2 may use these keys on the replacer's behalf, and nothing else may.
+	allow("kms:CreateGrant").on(each).forEach(kmsKeys).when("Bool", "kms:GrantIsForAWSResource", "true"),
+	allow("kms:Decrypt", "kms:DescribeKey", "kms:GenerateDataKeyWithoutPlaintext", "kms:ReEncryptFrom", "kms:ReEncryptTo").
+		on(each).forEach(kmsKeys).when("StringLike", "kms:ViaService", "ec2.*.amazonaws.com*"),
+	allow("secretsmanager:GetSecretValue").on(each).forEach(webhookSecret),
+}
+
+func onTagged(tag string, actions ...string) grant {
+	return allow(actions...).on(groupARN("*")).when("StringEquals", "aws:ResourceTag/"+tag, "{name}").with(discover)
+}
+
+var onDiscovered = []grant{onTagged(config.OptInTag), onTagged(config.AdoptedTag), allow("autoscaling:DescribeTags").with(discover)}
+
+// A group's tag reaches only the instances that it launches later. Those before have the cluster's.
+var discoveredScripts = []grant{
+	allow("ssm:SendCommand").on(arn("ec2", "instance/*")).with(sharedScripts).
+		when("StringEquals", "ssm:resourceTag/"+config.OptInTag, "{name}"),
+	allow("ssm:SendCommand").on(arn("ec2", "instance/*")).with(sharedScripts).
+		when("StringLike", "ssm:resourceTag/"+config.ClusterTagPrefix+"{cluster}", "*"),
+}
+
+var hookKeeping = []grant{
+	onTagged(config.OptInTag, "autoscaling:CreateOrUpdateTags").when("ForAllValues:StringEquals", "aws:TagKeys", config.AdoptedTag),
+	onTagged(config.AdoptedTag, "autoscaling:DeleteTags").when("ForAllValues:StringEquals", "aws:TagKeys", config.AdoptedTag),
+	onTagged(config.AdoptedTag, "autoscaling:PutLifecycleHook", "autoscaling:DeleteLifecycleHook"),
+	allow("iam:PassRole").on(each).forEach(hookRole).with(discover).when("StringEquals", "iam:PassedToService", "autoscaling.amazonaws.com"),
+}
