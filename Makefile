@@ -5,8 +5,9 @@ REAL ?= 20
 FIRST ?= 1
 SEED ?= 1
 PREFIX ?= /usr/local
-VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo development)
+VERSION ?= $(shell git describe --tags --always --dirty --abbrev=12 2>/dev/null || echo development)
 CONTROL_PLANE := kube-apiserver kube-controller-manager kube-scheduler
+OPENTOFU := tofu terraform-provider-aws terraform-provider-archive
 UNITS := kube/drain launch roll runner store termination
 
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
@@ -16,9 +17,9 @@ export CGO_ENABLED := 0
 # Keeps a command off the network and out of any real account. Only deploy runs without it.
 LOOPBACK := env -u AWS_PROFILE -u AWS_SESSION_TOKEN AWS_EC2_METADATA_DISABLED=true \
 	AWS_ACCESS_KEY_ID=sandbox AWS_SECRET_ACCESS_KEY=sandbox AWS_REGION=us-east-1 \
-	AWS_ENDPOINT_URL=http://127.0.0.1:1 CDK_DISABLE_CLI_TELEMETRY=true
+	AWS_ENDPOINT_URL=http://127.0.0.1:1 CDK_DISABLE_CLI_TELEMETRY=true CHECKPOINT_DISABLE=1
 
-.PHONY: help demo unit test race fuzz bench chaos lint build cdk synth deploy package install
+.PHONY: help demo unit test race fuzz bench chaos lint generate build cdk synth deploy package install
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## /{printf "  make %-8s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -30,7 +31,7 @@ unit: ## Run the flows' table and property tests, which take seconds; SEED=n dra
 	$(LOOPBACK) RAPID_SEED=$(SEED) go test $(UNITS:%=./internal/%/...)
 
 test: build cdk ## Run the unit, stack and end-to-end tests; TEST=regexp picks some
-	@scripts/tools.sh aws cfn-lint moto_server
+	@scripts/tools.sh aws cfn-lint moto_server $(OPENTOFU) $(if $(filter aarch64,$(shell uname -m)),,qemu-execve-aarch64)
 	$(LOOPBACK) RAPID_SEED=$(SEED) go test -count=1 -p 1 -parallel 5 -timeout 40m -run '$(TEST)' ./...
 
 race: build ## Run the concurrent code under the race detector; needs a C compiler
@@ -48,13 +49,18 @@ chaos: build ## Run SEEDS seeds of faults in memory and REAL on the real control
 	cd test/chaos && $(LOOPBACK) go test -timeout 0 -run 'InMemory|Observer' -first $(FIRST) -seeds $(SEEDS)
 	cd test/chaos && $(LOOPBACK) go test -timeout 0 -parallel 5 -run RealControlPlane -first $(FIRST) -real $(REAL)
 
-lint: ## Run gofmt, go vet, golangci-lint and shellcheck
-	@scripts/tools.sh golangci-lint shellcheck
+lint: ## Run gofmt, go vet, golangci-lint, and the linters of shell, Terraform and workflows
+	@scripts/tools.sh golangci-lint shellcheck actionlint tflint $(OPENTOFU)
 	golangci-lint fmt --diff
 	go vet ./...
 	golangci-lint run
-	@! grep -rn --include='*.go' //nolint cmd deploy docs events examples infra internal lambda test || { echo 'Exempt these in .golangci.yml, which says why'; exit 1; }
+	@! grep -rn --include='*.go' //nolint cmd deploy docs events examples infra internal lambda scripts test || { echo 'Exempt these in .golangci.yml, which says why'; exit 1; }
 	shellcheck scripts/*.sh deploy/mount/*.sh .ci/run
+	actionlint .github/workflows/*.yml
+	$(LOOPBACK) scripts/lint-terraform.sh
+
+generate: ## Write the Terraform module's copy of the permissions, alarms and keys
+	go generate ./internal/blueprint
 
 build: ## Build bin/sandbox and bin/drainctl, and install what the sandbox runs
 	@scripts/tools.sh $(CONTROL_PLANE) kubectl
@@ -72,7 +78,8 @@ deploy: cdk ## Deploy CONFIG to your AWS account
 	CONFIG='$(CONFIG)' npx cdk deploy
 
 package: ## Build the release files into dist/
-	VERSION='$(VERSION)' scripts/package.sh
+	go run ./scripts/package '$(VERSION)'
+	@cat dist/SHA256SUMS
 
 install: ## Install drainctl into PREFIX/bin
 	go build -ldflags '-X main.version=$(VERSION)' -o '$(DESTDIR)$(PREFIX)/bin/drainctl' ./cmd/drainctl

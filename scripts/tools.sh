@@ -26,6 +26,12 @@ describe() {
     shellcheck) package=shellcheck pinned=0.11.0 oldest=0.9 ;;
     cfn-lint) package=cfn-lint pinned=1.47.1 oldest=1.40 ;;
     moto_server) package=moto pinned=5.1.22 oldest=5.1 extras=(flask flask-cors) ;;
+    tofu) package=opentofu pinned=1.11.5 oldest=1.9 ;;
+    tflint) package=tflint pinned=0.62.1 oldest=0.55 ;;
+    terraform-provider-aws) package=$1 pinned=6.46.0 oldest=6.46 ;;
+    terraform-provider-archive) package=$1 pinned=2.8.0 oldest=2.4 ;;
+    qemu-execve-aarch64) package=$1 pinned=10.2.2 oldest=8.0 ;;
+    actionlint) package=actionlint pinned=1.7.12 oldest=1.7 ;;
     *) fail "unknown program: $1" ;;
   esac
 }
@@ -33,6 +39,8 @@ describe() {
 version_of() {
   case $(basename "$1") in
     kubectl) "$1" version --client ;;
+    # A provider cannot be asked. Its file's name has the version.
+    terraform-provider-*) basename "$(readlink -f "$1")" ;;
     npm | npx) "$(dirname "$1")/node" --version ;;
     *) "$1" --version ;;
   esac 2>/dev/null | grep -oE '[0-9]+\.[0-9]+' | sed -n 1p
@@ -50,10 +58,14 @@ from_path() {
   return 1
 }
 
+installed_in() {
+  find "$1/bin/$2" "$1/plugins" \( -name "$2" -o -name "$2_v*" \) -executable ! -type d 2>/dev/null || true
+}
+
 from_conda() {
   local env=$tools/envs/$package-$pinned
   command -v micromamba >/dev/null || return 1
-  if [[ ! -x $env/bin/$1 ]]; then
+  if [[ -z $(installed_in "$env" "$1") ]]; then
     echo "Installing $package $pinned from conda-forge" >&2
     rm -rf "$env"
     micromamba create --quiet --yes --prefix "$env" --channel conda-forge --override-channels "$package=$pinned" "${extras[@]}" >&2 || return 1
@@ -63,7 +75,7 @@ from_conda() {
     printf '#!/usr/bin/env bash\nexec %q -c "from cfnlint.runner import main; main()" "$@"\n' "$env/bin/python" >"$tools/bin/$1"
     chmod +x "$tools/bin/$1"
   else
-    ln -sf "$env/bin/$1" "$tools/bin/$1"
+    ln -sf "$(installed_in "$env" "$1")" "$tools/bin/$1"
   fi
 }
 

@@ -1,0 +1,77 @@
+locals {
+  # IAM's names are global, and one name may be installed in several Regions.
+  iam_suffix = substr(sha256(local.region), 0, 6)
+}
+
+# The roles have no path, since aws-auth cannot match an ARN that has one.
+resource "aws_iam_role" "this" {
+  for_each = { drainer = "lambda", replacer = "lambda", check = "lambda", hooks = "autoscaling" }
+
+  name                 = "${local.stack}-${each.key}-${local.iam_suffix}"
+  permissions_boundary = local.shared.permissionsBoundary == "" ? null : local.shared.permissionsBoundary
+  tags                 = var.tags
+  assume_role_policy = jsonencode({
+    Version   = "2012-10-17"
+    Statement = [{ Effect = "Allow", Action = "sts:AssumeRole", Principal = { Service = "${each.value}.amazonaws.com" } }]
+  })
+}
+
+resource "aws_iam_role_policy" "own" {
+  for_each = toset(["drainer", "replacer", "hooks"])
+
+  name       = "own"
+  role       = aws_iam_role.this[each.key].name
+  policy     = local.documents[each.key]
+  depends_on = [aws_lambda_invocation.check]
+
+  lifecycle {
+    precondition {
+      condition = sum([
+        for name in [each.key, "${each.key}-discovery"] : length(local.documents[name]) if contains(keys(local.documents), name)
+      ]) <= local.numbers.inlineRoom
+      error_message = "asg-drainer: ${local.blueprint.texts.inlineFull}."
+    }
+  }
+}
+
+resource "aws_iam_role_policy" "discovery" {
+  for_each = toset([for program in keys(local.programs) : program if local.has.discover])
+
+  name       = "discovery"
+  role       = aws_iam_role.this[each.key].name
+  policy     = local.documents["${each.key}-discovery"]
+  depends_on = [aws_iam_role_policy.own]
+}
+
+resource "aws_iam_policy" "groups" {
+  for_each = local.managed
+
+  name       = "${local.stack}-${each.key}-${local.iam_suffix}"
+  policy     = local.documents[each.key]
+  tags       = var.tags
+  depends_on = [aws_lambda_invocation.check]
+
+  lifecycle {
+    precondition {
+      condition     = length(local.documents[each.key]) <= local.numbers.managedRoom
+      error_message = "asg-drainer: ${local.blueprint.texts.managedFull}."
+    }
+  }
+}
+
+resource "aws_iam_role_policy_attachment" "groups" {
+  for_each = local.managed
+
+  role       = aws_iam_role.this[each.value.program].name
+  policy_arn = aws_iam_policy.groups[each.key].arn
+}
+
+resource "aws_eks_access_entry" "this" {
+  for_each = toset([for program in keys(local.programs) : program if local.has.eks && local.shared["cluster.accessEntry"]])
+
+  cluster_name      = local.shared["cluster.name"]
+  principal_arn     = aws_iam_role.this[each.key].arn
+  type              = "STANDARD"
+  kubernetes_groups = [local.blueprint.texts.kubernetesGroup]
+  tags              = var.tags
+}
