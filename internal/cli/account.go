@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"sync"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awsconfig "github.com/aws/aws-sdk-go-v2/config"
@@ -24,6 +25,8 @@ type account struct {
 	aws aws.Config
 	// names has only the name, from which those of the resources follow.
 	names config.Config
+	// noteVersion is told the release of each function that answers.
+	noteVersion func(string)
 }
 
 func (s *session) loadAWS(ctx context.Context) (aws.Config, error) {
@@ -40,6 +43,12 @@ func (s *session) connect(ctx context.Context) (a account, err error) {
 			return a, usageError(fmt.Sprintf("there is no %s to say which installation is meant; give --name or --config", s.configPath))
 		} else if err != nil {
 			return a, err
+		}
+	}
+	var once sync.Once
+	a.noteVersion = func(deployed string) {
+		if warning := versionWarning(s.version, deployed); warning != "" {
+			once.Do(func() { fmt.Fprintln(s.progress, "warning:", warning) })
 		}
 	}
 	a.aws, err = s.loadAWS(ctx)
@@ -71,7 +80,12 @@ func invoke[Response, Request any](ctx context.Context, a account, program strin
 	if out.FunctionError != nil {
 		return response, fmt.Errorf("%s failed: %s", name, out.Payload)
 	}
-	return response, json.Unmarshal(out.Payload, &response)
+	var stamp struct{ DeployedVersion string }
+	if err := errors.Join(json.Unmarshal(out.Payload, &stamp), json.Unmarshal(out.Payload, &response)); err != nil {
+		return response, err
+	}
+	a.noteVersion(stamp.DeployedVersion)
+	return response, nil
 }
 
 func (a account) console(ctx context.Context, program string, request admin.Request) (admin.Response, error) {
