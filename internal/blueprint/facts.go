@@ -78,13 +78,12 @@ func (b Blueprint) factsOf(site Site) facts {
 		for _, name := range group.Roll.ImageParameters {
 			add(imageParameters, strings.TrimPrefix(name, "/"))
 		}
-		for _, step := range group.Steps.List {
-			if strings.HasPrefix(step.Lambda, "arn:") {
-				add(stepFunctions, step.Lambda)
-			} else if step.Lambda != "" {
-				add(stepFunctions, b.bind(arn("lambda", "function:"))+step.Lambda)
-			}
+	}
+	for _, function := range cfg.StepFunctions() {
+		if !strings.HasPrefix(function, "arn:") {
+			function = b.bind(arn("lambda", "function:")) + function
 		}
+		add(stepFunctions, function)
 	}
 	if secret := cfg.Alerts.WebhookSecret; secret != "" {
 		add(webhookSecret, secret)

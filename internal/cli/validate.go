@@ -3,11 +3,13 @@ package cli
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
 	sigsyaml "sigs.k8s.io/yaml"
 
+	"github.com/asg-drainer/asg-drainer/internal/blueprint"
 	"github.com/asg-drainer/asg-drainer/internal/clip"
 	"github.com/asg-drainer/asg-drainer/internal/config"
 )
@@ -39,7 +41,7 @@ func (s *session) validateCommand() *cobra.Command {
 				return err
 			}
 			text, err := cfg.EffectiveText()
-			if err != nil {
+			if err := errors.Join(err, blueprint.Check(cfg)); err != nil {
 				return err
 			}
 			if s.json {

@@ -46,6 +46,8 @@ func TestExampleIsValid(t *testing.T) {
 	require.Equal(t, Concurrency{Auto: true}, cfg.MaxConcurrent)
 }
 
+const inVPC = "network: {vpcId: vpc-01234567, subnetIds: [subnet-01234567], "
+
 func TestErrorsNameTheLineAndTheFix(t *testing.T) {
 	for added, want := range map[string]string{
 		"function_timeout: 5m":     `drainer.yaml:6: unknown key "function_timeout"; write "functionTimeout"`,
@@ -61,7 +63,10 @@ func TestErrorsNameTheLineAndTheFix(t *testing.T) {
 			`"arn:aws:autoscaling:x" is not valid; write the Auto Scaling group's name`,
 		"network: {vpcId: vpc-01234567}": `drainer.yaml:6: network: the key "subnetIds" is missing`,
 		"    roll: {maxGroups: 2}":       `drainer.yaml:6: groups[0].roll.maxGroups: this holds for the whole cluster`,
-		"roll: {maxGroups: 0}":           `drainer.yaml:6: roll.maxGroups: "0" is not valid`,
+		inVPC + "ingress: [{securityGroupId: sg-01234567}, {securityGroupId: sg-01234567, port: 443}]}": `network.ingress[1]`,
+		inVPC + "ingress: [{securityGroupId: sg-01234567}], securityGroupIds: [sg-01234568]}":           `remove it, or remove securityGroupIds`,
+		"roll: {nodeRoles: ['arn:aws:iam::111122223333:role/*']}":                                       `roll.nodeRoles`,
+		"roll: {maxGroups: 0}": `drainer.yaml:6: roll.maxGroups: "0" is not valid`,
 		"drain: {maxConcurrent: 0}": `drainer.yaml:6: drain.maxConcurrent: ` +
 			`"0" is not valid; write a count`,
 		"drain: {onDeadline: force}": `write one of hold retain delete terminate`,

@@ -163,6 +163,9 @@ func (c *command) plan(ctx context.Context, groups []config.Group) error {
 		if err == nil {
 			err = c.guard(ctx, settings, &plan)
 		}
+		if err == nil && c.Verb == "plan" {
+			err = c.tryLaunch(ctx, &plan)
+		}
 		if err == nil && len(plan.Replace) == 0 {
 			plan.Newer, err = c.newerVersion(ctx, plan)
 		} else {

@@ -1,10 +1,7 @@
 package e2e
 
 import (
-	"encoding/json"
 	"fmt"
-	"net/http"
-	"net/http/httptest"
 	"slices"
 	"testing"
 	"time"
@@ -40,18 +37,7 @@ func (w *world) optOut(name string) {
 // destroy is CloudFormation deleting the custom resource, which it does before all that serves it.
 func (w *world) destroy() {
 	w.t.Helper()
-	answers := make(chan cfn.Response, 1)
-	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-		var answer cfn.Response
-		_ = json.NewDecoder(r.Body).Decode(&answer)
-		answers <- answer
-	}))
-	defer server.Close()
-	payload, err := json.Marshal(cfn.Event{RequestType: cfn.RequestDelete, ResponseURL: server.URL})
-	require.NoError(w.t, err)
-	_, err = w.Functions["replacer"].Invoke(w.t.Context(), payload, "")
-	require.NoError(w.t, err)
-	answer := <-answers
+	answer := w.askAsStack(cfn.Event{RequestType: cfn.RequestDelete, PhysicalResourceID: "asg-drainer-demo"}, 0)
 	require.Equal(w.t, cfn.StatusSuccess, answer.Status, answer.Reason)
 }
 

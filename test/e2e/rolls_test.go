@@ -251,6 +251,7 @@ func TestRollNeedsItsNodeRoleNamedAndWaitsForItsWindow(t *testing.T) {
 	w.awaitSweeps(2)
 	require.Empty(t, w.Cloud.Calls("StartInstanceRefresh"))
 
+	require.Regexp(t, `iam:PassRole on resource: `+nodeRole+`; list the nodes' role`, w.ctl(1, "roll", "plan"))
 	require.Contains(t, w.roll(1, "start").Error, "list the nodes' role in roll.nodeRoles")
 	w.awaitNoTaints()
 }

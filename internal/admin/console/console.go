@@ -17,12 +17,14 @@ import (
 	"github.com/asg-drainer/asg-drainer/internal/config"
 	"github.com/asg-drainer/asg-drainer/internal/kube/cluster"
 	"github.com/asg-drainer/asg-drainer/internal/runner"
+	"github.com/aws/aws-sdk-go-v2/aws"
 )
 
 // Console serves requests with one function's role.
 type Console struct {
 	Config    config.Config
 	Resources config.Resources
+	AWS       aws.Config
 	Cluster   cluster.Opener
 	Checker   health.Checker
 	Runner    *runner.Runner
@@ -39,7 +41,8 @@ func (c Console) Serve(ctx context.Context, request admin.Request) (response adm
 		response.Deployed.Version = admin.Version
 		response.Deployed.Config, err = c.Config.EffectiveText()
 	case "doctor":
-		response.Checks = append(c.checkServices(ctx), doctor.Cluster(ctx, c.Cluster, c.Config)...)
+		services := doctor.Services{Config: c.Config, AWS: c.AWS, Runner: c.Runner, IsDrainer: c.Targets != nil}
+		response.Checks = append(services.Check(ctx), doctor.Cluster(ctx, c.Cluster, c.Config)...)
 		if c.Targets != nil {
 			response.Checks = append(response.Checks, doctor.TargetGroups(ctx, c.Config, c.Runner.Lifecycle, *c.Targets)...)
 			response.Checks = append(response.Checks, doctor.Concurrency(ctx, c.Quota, c.Config.MaxConcurrent))

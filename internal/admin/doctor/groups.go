@@ -77,6 +77,11 @@ func (v *visit) examine(ctx context.Context, group asg.Group, resources config.R
 	if name := group.Tags["eks:nodegroup-name"]; name != "" {
 		v.find(admin.Warning, "it belongs to the EKS managed node group "+name+", which drains its own nodes",
 			"Keep it only for a wait of more than 15 minutes, and leave its updates to EKS.")
+	} else if err := v.tryLaunch(ctx, group, checker.Lifecycle); err != nil {
+		return err
+	}
+	if err := v.checkScripts(ctx, group, checker.Lifecycle); err != nil {
+		return err
 	}
 	if why := group.WhyRefreshPauses(); why != "" {
 		v.find(admin.Warning, why, "Until then it cannot be rolled.")

@@ -60,6 +60,8 @@ type Group struct {
 	Source    Source
 	Suspended []string
 	Zones     []string
+	// Subnet is one of those that it launches into.
+	Subnet string
 	// TargetGroups are the ARNs of those that are attached to it.
 	TargetGroups []string
 	// MinHealthy and MaxHealthy are its instance maintenance policy, if MaxHealthy is positive.
@@ -203,6 +205,7 @@ func newGroup(described types.AutoScalingGroup) Group {
 	for _, tag := range described.Tags {
 		group.Tags[aws.ToString(tag.Key)] = aws.ToString(tag.Value)
 	}
+	group.Subnet, _, _ = strings.Cut(aws.ToString(described.VPCZoneIdentifier), ",")
 	group.add(described.Instances)
 	if group.Weighted = isWeighted(described); group.Weighted {
 		group.Desired = 0

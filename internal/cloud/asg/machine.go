@@ -25,6 +25,7 @@ type Machine struct {
 	PrivateIP  string
 	Zone       string
 	Image      string
+	Tags       map[string]string
 	// Reclaimed is true if Spot has taken it.
 	Reclaimed bool
 	// FreeDeviceIndex is where another network interface can go.
@@ -97,6 +98,10 @@ func newMachine(found types.Instance) Machine {
 		PrivateDNS: aws.ToString(found.PrivateDnsName), PrivateIP: aws.ToString(found.PrivateIpAddress), FreeDeviceIndex: 1,
 		Image:     aws.ToString(found.ImageId),
 		Reclaimed: found.StateReason != nil && strings.HasPrefix(aws.ToString(found.StateReason.Code), "Server.SpotInstance"),
+	}
+	machine.Tags = map[string]string{}
+	for _, tag := range found.Tags {
+		machine.Tags[aws.ToString(tag.Key)] = aws.ToString(tag.Value)
 	}
 	for _, n := range found.NetworkInterfaces {
 		if n.Attachment != nil {

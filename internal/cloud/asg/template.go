@@ -1,9 +1,11 @@
 package asg
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"strconv"
 	"strings"
 
@@ -23,44 +25,78 @@ type Template struct {
 	InstanceType string
 	// AliasImage is the image that an SSM alias resolves to, if the version has one.
 	AliasImage string
+	// Image is as the template has it. Profile is the name of its instance profile.
+	Image, Profile string
+	hasInterfaces  bool
 }
+
+// AliasPrefix starts an image that is the name of an SSM parameter.
+const AliasPrefix = "resolve:ssm:"
 
 // Template resolves $Latest, $Default and an SSM alias.
 func (c *Client) Template(ctx context.Context, spec scalingtypes.LaunchTemplateSpecification) (Template, error) {
-	in := &ec2.DescribeLaunchTemplateVersionsInput{LaunchTemplateId: spec.LaunchTemplateId, Versions: []string{"$Default"}}
-	if in.LaunchTemplateId == nil {
-		in.LaunchTemplateName = spec.LaunchTemplateName
+	template, err := c.describeTemplate(ctx, spec, false)
+	if err != nil || !strings.HasPrefix(template.Image, AliasPrefix) {
+		return template, err
 	}
-	if spec.Version != nil {
-		in.Versions[0] = *spec.Version
-	}
-	template, image, err := c.describeTemplate(ctx, in)
-	if err == nil && strings.HasPrefix(image, "resolve:ssm:") {
-		in.Versions[0], in.ResolveAlias = template.Version, aws.Bool(true)
-		if _, template.AliasImage, err = c.describeTemplate(ctx, in); err != nil {
-			err = fmt.Errorf("resolving %s (a parameter of your own must be in roll.imageParameters): %w", image, err)
-		}
+	spec.Version = &template.Version
+	resolved, err := c.describeTemplate(ctx, spec, true)
+	if template.AliasImage = resolved.Image; err != nil {
+		err = fmt.Errorf("resolving %s (a parameter of your own must be in roll.imageParameters): %w", template.Image, err)
 	}
 	return template, err
 }
 
-func (c *Client) describeTemplate(
-	ctx context.Context, in *ec2.DescribeLaunchTemplateVersionsInput,
-) (template Template, image string, err error) {
+// Templates are those that the source launches from, with no alias resolved. Each has an instance type that it is launched with.
+func (c *Client) Templates(ctx context.Context, source Source) (templates []Template, err error) {
+	mixed := scalingtypes.LaunchTemplate{LaunchTemplateSpecification: source.Template}
+	if source.Mixed != nil && source.Mixed.LaunchTemplate != nil {
+		mixed = *source.Mixed.LaunchTemplate
+	}
+	if len(mixed.Overrides) == 0 {
+		mixed.Overrides = make([]scalingtypes.LaunchTemplateOverrides, 1)
+	}
+	seen := map[*scalingtypes.LaunchTemplateSpecification]bool{nil: true}
+	for _, override := range mixed.Overrides {
+		if spec := cmp.Or(override.LaunchTemplateSpecification, mixed.LaunchTemplateSpecification); !seen[spec] {
+			template, err := c.describeTemplate(ctx, *spec, false)
+			if err != nil {
+				return nil, err
+			}
+			template.InstanceType = cmp.Or(aws.ToString(override.InstanceType), template.InstanceType)
+			templates, seen[spec] = append(templates, template), true
+		}
+	}
+	return templates, nil
+}
+
+func (c *Client) describeTemplate(ctx context.Context, spec scalingtypes.LaunchTemplateSpecification, resolve bool) (Template, error) {
+	in := &ec2.DescribeLaunchTemplateVersionsInput{
+		LaunchTemplateId: spec.LaunchTemplateId, Versions: []string{cmp.Or(aws.ToString(spec.Version), "$Default")},
+	}
+	if in.LaunchTemplateId == nil {
+		in.LaunchTemplateName = spec.LaunchTemplateName
+	}
+	if resolve {
+		in.ResolveAlias = &resolve
+	}
 	name := aws.ToString(in.LaunchTemplateId) + aws.ToString(in.LaunchTemplateName) + " version " + in.Versions[0]
 	out, err := c.ec2.DescribeLaunchTemplateVersions(ctx, in)
 	failure, isAPI := errors.AsType[smithy.APIError](err)
 	switch {
 	case isAPI && strings.HasPrefix(failure.ErrorCode(), "InvalidLaunchTemplate") && strings.Contains(failure.ErrorCode(), "NotFound"),
 		err == nil && len(out.LaunchTemplateVersions) == 0:
-		return Template{}, "", fmt.Errorf("%w: %s", ErrNoTemplate, name)
+		return Template{}, fmt.Errorf("%w: %s", ErrNoTemplate, name)
 	case err != nil:
-		return Template{}, "", fmt.Errorf("describing %s: %w", name, err)
+		return Template{}, fmt.Errorf("describing %s: %w", name, err)
 	}
 	found := out.LaunchTemplateVersions[0]
-	template = Template{ID: aws.ToString(found.LaunchTemplateId), Version: strconv.FormatInt(aws.ToInt64(found.VersionNumber), 10)}
+	template := Template{ID: aws.ToString(found.LaunchTemplateId), Version: strconv.FormatInt(aws.ToInt64(found.VersionNumber), 10)}
 	if data := found.LaunchTemplateData; data != nil {
-		image, template.InstanceType = aws.ToString(data.ImageId), string(data.InstanceType)
+		template.Image, template.InstanceType = aws.ToString(data.ImageId), string(data.InstanceType)
+		if template.hasInterfaces = len(data.NetworkInterfaces) > 0; data.IamInstanceProfile != nil {
+			template.Profile = path.Base(cmp.Or(aws.ToString(data.IamInstanceProfile.Arn), aws.ToString(data.IamInstanceProfile.Name)))
+		}
 	}
-	return template, image, nil
+	return template, nil
 }

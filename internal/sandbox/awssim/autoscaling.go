@@ -1,6 +1,7 @@
 package awssim
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -215,7 +216,7 @@ func (c *Cloud) terminateMember(r *request) ([]byte, *apiError) {
 	case strings.Contains(i.Lifecycle, "Terminating") && !strings.HasSuffix(i.Lifecycle, ":Retained"):
 		return nil, refuse("ScalingActivityInProgress", "A scaling activity is already in progress for the instance")
 	}
-	why := "a user request"
+	why := cmp.Or(c.quirks.UserRequest, "a user request")
 	if decrement {
 		why += shrinking(i.group.Size)
 		i.group.Size--

@@ -69,12 +69,15 @@ type Cloud struct {
 	concurrency  int
 	invoking     int
 	billed       time.Duration
+	network      Network
+	quirks       Quirks
 }
 
 // New returns an empty account that knows one principal, Operator.
 func New(options Options) *Cloud {
 	c := &Cloud{
 		options:     options,
+		network:     Network{Subnets: map[string]Route{"subnet-0123456789abcdef0": ToNAT}},
 		apis:        services(),
 		concurrency: DefaultConcurrency,
 		bucket:      rate.NewLimiter(scalingRefill, scalingBurst),

@@ -21,6 +21,9 @@ func ec2Operations() map[string]operation {
 		"CreateVolume":                    {run: (*Cloud).createVolume},
 		"ModifyInstanceAttribute":         {run: (*Cloud).setDeleteOnTermination},
 		"ModifyNetworkInterfaceAttribute": {run: (*Cloud).setDeleteOnTermination},
+		"RunInstances":                    {run: (*Cloud).dryRun, resource: (*Cloud).launchResource},
+		"DescribeRouteTables":             {run: (*Cloud).describeRouteTables},
+		"DescribeVpcEndpoints":            {run: (*Cloud).describeEndpoints},
 		"TerminateInstances":              {run: (*Cloud).terminateInstances},
 	}
 }
@@ -58,7 +61,7 @@ func (r *request) passesFilters(fields map[string]string) (bool, *apiError) {
 }
 
 func (i *instance) tags() map[string]string {
-	return map[string]string{"aws:autoscaling:groupName": i.Group}
+	return withTags("", i.inherited, map[string]string{"aws:autoscaling:groupName": i.Group})
 }
 
 func tagSet(tags map[string]string) element {

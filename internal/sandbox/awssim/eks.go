@@ -2,7 +2,9 @@ package awssim
 
 import (
 	"fmt"
+	"maps"
 	"net/http"
+	"slices"
 )
 
 // Cluster is what DescribeCluster returns.
@@ -42,8 +44,9 @@ func (c *Cloud) describeCluster(r *request) ([]byte, *apiError) {
 	mode := map[bool]string{true: "CONFIG_MAP", false: "API_AND_CONFIG_MAP"}[cluster.ConfigMapOnly]
 	return fmt.Appendf(nil, `{"cluster":{"name":%s,"status":"ACTIVE","endpoint":%q,`+
 		`"certificateAuthority":{"data":%s},"accessConfig":{"authenticationMode":%q},
-		"resourcesVpcConfig":{"vpcId":"vpc-0123456789abcdef0","subnetIds":["subnet-0123456789abcdef0"],`+
+		"resourcesVpcConfig":{"vpcId":"vpc-0123456789abcdef0","subnetIds":%s,`+
 		`"clusterSecurityGroupId":"sg-0123456789abcdef0",
 		"endpointPublicAccess":%t,"endpointPrivateAccess":true,"publicAccessCidrs":["0.0.0.0/0"]}}}`,
-		mustJSON(cluster.Name), cluster.Endpoint, mustJSON(cluster.CA), mode, !cluster.Private), nil
+		mustJSON(cluster.Name), cluster.Endpoint, mustJSON(cluster.CA), mode,
+		mustJSON(slices.Sorted(maps.Keys(c.network.Subnets))), !cluster.Private), nil
 }

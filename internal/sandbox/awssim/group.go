@@ -40,6 +40,8 @@ type GroupSpec struct {
 	Attachments []Attachable
 	// NodeRole is the role in the instance profile of its launch template, which has the group's name.
 	NodeRole string
+	// Spot has its launch template ask for Spot instances.
+	Spot bool
 	// MinHealthy and MaxHealthy are its instance maintenance policy, if MaxHealthy is set.
 	MinHealthy, MaxHealthy int
 	CapacityRebalance      bool
@@ -66,6 +68,9 @@ type group struct {
 	// activities are newest first. launched maps a client token to its instance.
 	activities []activity
 	launched   map[string]*instance
+	// unpropagated are the keys of the tags that new instances do not get. deleted are tags that a listing still shows.
+	unpropagated []string
+	deleted      map[string]string
 }
 
 // Instance is one machine, as EC2 and Auto Scaling see it.
@@ -89,6 +94,8 @@ type instance struct {
 	Instance
 	group  *group
 	origin origin
+	// inherited are the tags that its group had when it was launched.
+	inherited map[string]string
 	// hasNewRoot is true once its root volume has been replaced.
 	hasNewRoot bool
 	unhealthy  bool
@@ -105,10 +112,10 @@ func (c *Cloud) CreateGroup(spec GroupSpec) {
 	g := &group{GroupSpec: spec, id: uuid(), zone: Region + string(rune('a'+len(c.groups)%3)), maximum: 1000, hooks: map[string]HookSpec{}}
 	template := &launchTemplate{
 		id: "lt-0" + randomHex(16), name: spec.Name, images: []string{spec.Image}, defaultVersion: 1, role: spec.NodeRole,
-		types: map[int]string{},
+		types: map[int]string{}, spot: spec.Spot,
 	}
 	c.templates[template.id], g.source.templateSpec = template, templateSpec{template, "1"}
-	c.groups[spec.Name], g.launched = g, map[string]*instance{}
+	c.groups[spec.Name], g.launched, g.deleted = g, map[string]*instance{}, map[string]string{}
 	for range spec.Size {
 		i := c.newInstance(g)
 		i.LaunchedAt, i.Lifecycle = time.Now().Add(-spec.Age), "InService"
@@ -199,6 +206,8 @@ func (c *Cloud) newInstance(g *group) *instance {
 		ID: "i-0" + randomHex(16), Group: g.Name, Zone: g.zone, External: g.External, Image: c.resolveImage(from.image()), LaunchedAt: time.Now(),
 		Type: from.instanceType, PrivateIP: ip, PrivateDNS: "ip-" + strings.ReplaceAll(ip, ".", "-") + ".ec2.internal",
 	}}
+	i.inherited = maps.Clone(g.Tags)
+	maps.DeleteFunc(i.inherited, func(key, _ string) bool { return slices.Contains(g.unpropagated, key) })
 	c.instances[i.ID] = i
 	g.members = append(g.members, i)
 	return i

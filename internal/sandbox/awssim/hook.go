@@ -1,6 +1,7 @@
 package awssim
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -172,7 +173,7 @@ func (i *instance) dropActions() {
 	i.actions = nil
 }
 
-func (g *group) findAction(r *request) (*instance, *action, *apiError) {
+func (c *Cloud) findAction(r *request, g *group) (*instance, *action, *apiError) {
 	hook, token, id := r.form.Get("LifecycleHookName"), r.form.Get("LifecycleActionToken"), r.form.Get("InstanceId")
 	switch {
 	case token == "" && id == "":
@@ -188,14 +189,15 @@ func (g *group) findAction(r *request) (*instance, *action, *apiError) {
 			}
 		}
 	}
+	none := cmp.Or(c.quirks.NoAction, "No active Lifecycle Action found")
 	if token != "" {
-		return nil, nil, invalid("No active Lifecycle Action found with token " + token)
+		return nil, nil, invalid(none + " with token " + token)
 	}
-	return nil, nil, invalid("No active Lifecycle Action found with instance ID " + id)
+	return nil, nil, invalid(none + " with instance ID " + id)
 }
 
 func (c *Cloud) heartbeat(r *request, g *group) ([]byte, *apiError) {
-	i, a, err := g.findAction(r)
+	i, a, err := c.findAction(r, g)
 	if err == nil {
 		a.Heartbeats = append(a.Heartbeats, time.Now())
 		c.extend(i, a)
@@ -208,7 +210,7 @@ func (c *Cloud) complete(r *request, g *group) ([]byte, *apiError) {
 	if result != "CONTINUE" && result != "ABANDON" {
 		return nil, invalid(fmt.Sprintf("LifecycleActionResult %q is not CONTINUE or ABANDON", result))
 	}
-	i, a, err := g.findAction(r)
+	i, a, err := c.findAction(r, g)
 	if err == nil {
 		i.resolve(a, result, r.caller.Name)
 	}

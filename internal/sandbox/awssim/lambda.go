@@ -32,6 +32,8 @@ func (c *Cloud) invokeFunction(r *request) ([]byte, *apiError) {
 	invoke := c.functions[functionName(r)]
 	if invoke == nil {
 		return nil, noFunction(r)
+	} else if r.header.Get("X-Amz-Invocation-Type") == "DryRun" {
+		return nil, nil
 	}
 	c.mu.Unlock()
 	defer c.mu.Lock()

@@ -4,10 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"os"
-	"os/exec"
 	"path/filepath"
-	"regexp"
 	"testing"
 	"time"
 
@@ -48,23 +45,12 @@ func simulated(t *testing.T, name string) account {
 	return a
 }
 
-var motoAddress = regexp.MustCompile(`Running on (http://127\.0\.0\.1:\d+)`)
-
 func startMoto(t *testing.T) (open func(t *testing.T, name string) account) {
-	program, err := process.Tool("moto_server")
-	require.NoError(t, err)
-	log := filepath.Join(t.TempDir(), "moto.log")
-	server, err := process.Start(exec.Command(program, "--host", "127.0.0.1", "--port", "0"), log)
+	server, address, err := process.StartMoto(awssim.Account, filepath.Join(t.TempDir(), "moto.log"))
 	require.NoError(t, err)
 	t.Cleanup(server.Kill)
-	var address []string
-	require.Eventually(t, func() bool {
-		said, _ := os.ReadFile(log)
-		address = motoAddress.FindStringSubmatch(string(said))
-		return address != nil
-	}, 2*time.Minute, 50*time.Millisecond)
 	cfg := sandbox.AWSConfig(nil, awssim.Operator)
-	cfg.BaseEndpoint, cfg.HTTPClient = &address[1], http.DefaultClient
+	cfg.BaseEndpoint, cfg.HTTPClient = &address, http.DefaultClient
 
 	return func(t *testing.T, name string) account {
 		a := newAccount(t, cfg, name)

@@ -2,7 +2,6 @@ package awssim
 
 import (
 	"cmp"
-	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -47,22 +46,6 @@ func (c *Cloud) startRefresh(r *request, g *group) ([]byte, *apiError) {
 	c.announce(g, started, "Started")
 	c.after(refreshTick, func() { c.advance(g, started) })
 	return join(leaf("InstanceRefreshId", started.id)), nil
-}
-
-// authorizeLaunch is the dry run that Auto Scaling makes as its caller.
-func (r *request) authorizeLaunch(t *launchTemplate) *apiError {
-	if t == nil {
-		return nil
-	}
-	conditions := map[string]string{"ec2:LaunchTemplate": ARN("ec2", "launch-template/"+t.id)}
-	denied := r.authorize("ec2:RunInstances", resource{ARN("ec2", "instance/*"), conditions})
-	if denied == nil && t.role != "" {
-		denied = r.authorize("iam:PassRole", resource{t.role, map[string]string{"iam:PassedToService": "ec2.amazonaws.com"}})
-	}
-	if denied != nil {
-		return &apiError{status: http.StatusForbidden, code: "AccessDenied", message: "You are not authorized to use launch template: " + t.id}
-	}
-	return nil
 }
 
 func (c *Cloud) cancelRefresh(r *request, g *group) ([]byte, *apiError) {

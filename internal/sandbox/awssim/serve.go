@@ -67,6 +67,7 @@ func services() map[string]service {
 		"ssm":                  {awsJSON, ssmOperations()},
 		"lambda":               {restJSON, lambdaOperations()},
 		"secretsmanager":       {awsJSON, secretOperations()},
+		"iam":                  {query, iamOperations()},
 		"sts":                  {query, stsOperations()},
 		"eks":                  {restJSON, eksOperations()},
 	}

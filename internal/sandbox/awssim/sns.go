@@ -32,10 +32,18 @@ func (c *Cloud) Notifications(name string) []Notification {
 }
 
 func snsOperations() map[string]operation {
-	return map[string]operation{"Publish": {
-		run:      (*Cloud).publish,
-		resource: func(_ *Cloud, r *request) resource { return resource{arn: r.form.Get("TopicArn")} },
-	}}
+	topic := func(_ *Cloud, r *request) resource { return resource{arn: r.form.Get("TopicArn")} }
+	return map[string]operation{"Publish": {(*Cloud).publish, topic}, "GetTopicAttributes": {(*Cloud).topicAttributes, topic}}
+}
+
+func (c *Cloud) topicAttributes(r *request) ([]byte, *apiError) {
+	arn, confirmed := r.form.Get("TopicArn"), 0
+	if _, exists := c.topics[arn]; !exists {
+		return nil, refuse("NotFound", "Topic does not exist")
+	} else if c.subscribers[arn] != "" {
+		confirmed = 1
+	}
+	return join(wrap("Attributes", wrap("entry", leaf("key", "SubscriptionsConfirmed"), count("value", confirmed)))), nil
 }
 
 func (c *Cloud) publish(r *request) ([]byte, *apiError) {

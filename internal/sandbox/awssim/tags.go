@@ -14,9 +14,10 @@ func (c *Cloud) describeTags(r *request) ([]byte, *apiError) {
 	}
 	var tags []element
 	for _, g := range c.sortedGroups() {
-		for _, key := range slices.Sorted(maps.Keys(g.Tags)) {
-			if selects(wanted["key"], key) && selects(wanted["value"], g.Tags[key]) && selects(wanted["auto-scaling-group"], g.Name) {
-				tags = append(tags, wrap("member", leaf("ResourceId", g.Name), leaf("Key", key), leaf("Value", g.Tags[key])))
+		shown := withTags("", g.Tags, maps.Clone(g.deleted))
+		for _, key := range slices.Sorted(maps.Keys(shown)) {
+			if selects(wanted["key"], key) && selects(wanted["value"], shown[key]) && selects(wanted["auto-scaling-group"], g.Name) {
+				tags = append(tags, wrap("member", leaf("ResourceId", g.Name), leaf("Key", key), leaf("Value", shown[key])))
 			}
 		}
 	}
@@ -35,9 +36,16 @@ func (c *Cloud) changeTag(r *request, g *group) ([]byte, *apiError) {
 	if r.form.Has("Tags.member.2.Key") {
 		return nil, invalid("The sandbox changes one tag at a time")
 	}
-	g.Tags = maps.Collect(maps.All(g.Tags))
-	if g.Tags[r.form.Get("Tags.member.1.Key")] = r.form.Get("Tags.member.1.Value"); r.action == "DeleteTags" {
-		delete(g.Tags, r.form.Get("Tags.member.1.Key"))
+	key := r.form.Get("Tags.member.1.Key")
+	g.Tags, g.unpropagated = maps.Collect(maps.All(g.Tags)), slices.DeleteFunc(g.unpropagated, func(k string) bool { return k == key })
+	if r.action == "DeleteTags" {
+		if value, had := g.Tags[key]; had && c.quirks.TagLag > 0 {
+			g.deleted[key] = value
+			c.after(c.quirks.TagLag, func() { delete(g.deleted, key) })
+		}
+		delete(g.Tags, key)
+	} else if g.Tags[key] = r.form.Get("Tags.member.1.Value"); r.form.Get("Tags.member.1.PropagateAtLaunch") != "true" {
+		g.unpropagated = append(g.unpropagated, key)
 	}
 	return nil, nil
 }

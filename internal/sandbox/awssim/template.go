@@ -17,6 +17,7 @@ type launchTemplate struct {
 	types map[int]string
 	// role is the role in its instance profile, if it has one.
 	role string
+	spot bool
 }
 
 // templateSpec names a version of a template.
@@ -174,9 +175,13 @@ func onTemplate(run func(*Cloud, *request, *launchTemplate) ([]byte, *apiError))
 }
 
 func (t *launchTemplate) describeVersion(name string, version int, image string) element {
+	var profile element
+	if t.role != "" {
+		profile = wrap("iamInstanceProfile", leaf("arn", "arn:aws:iam::"+Account+":instance-profile/nodes/"+t.id))
+	}
 	return wrap(name, leaf("launchTemplateId", t.id), leaf("launchTemplateName", t.name), count("versionNumber", version),
 		flag("defaultVersion", version == t.defaultVersion),
-		wrap("launchTemplateData", leaf("imageId", image), leaf("instanceType", t.typeOf(version))))
+		wrap("launchTemplateData", leaf("imageId", image), leaf("instanceType", t.typeOf(version)), profile))
 }
 
 func (t *launchTemplate) describe() []byte {

@@ -62,6 +62,11 @@ func (c *Cloud) deliver(q *queue, message Message, invoke Invoker) {
 	if match := lineage.FindStringSubmatch(message.trace); match != nil {
 		hops, _ = strconv.Atoi(match[1])
 	}
+	c.mu.Lock()
+	if c.quirks.RedeliveryIsAHop {
+		hops += message.Receives - 1
+	}
+	c.mu.Unlock()
 	if hops >= maxHops {
 		defer c.lock()()
 		c.record(&request{caller: &Principal{Name: "lambda"}, service: "lambda", action: "RecursiveInvocationsDropped"},

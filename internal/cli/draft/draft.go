@@ -1,0 +1,91 @@
+// Package draft writes a first configuration from what an account has.
+package draft
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/eks"
+	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
+
+	"github.com/asg-drainer/asg-drainer/internal/cloud/asg"
+	"github.com/asg-drainer/asg-drainer/internal/config"
+)
+
+type draft struct {
+	strings.Builder
+	aws      aws.Config
+	warnings []string
+}
+
+// Settings returns the text of a drainer.yaml, and what it could not settle.
+func Settings(ctx context.Context, cfg aws.Config, cluster, name string) (text string, warnings []string, err error) {
+	out, err := eks.NewFromConfig(cfg).DescribeCluster(ctx, &eks.DescribeClusterInput{Name: &cluster})
+	if err != nil {
+		return "", nil, fmt.Errorf("describing cluster %s in %s: %w", cluster, cfg.Region, err)
+	}
+	scaling := asg.New(cfg)
+	byKey, keyErr := scaling.Tagged(ctx, config.ClusterTagPrefix+cluster, "")
+	byValue, valueErr := scaling.Tagged(ctx, "eks:cluster-name", cluster)
+	groups, err := scaling.Groups(ctx, distinct(append(byKey, byValue...))...)
+	if err := errors.Join(keyErr, valueErr, err); err != nil {
+		return "", nil, err
+	}
+	name = cmp.Or(name, regexp.MustCompile(`[^A-Za-z0-9]`).ReplaceAllString(cluster[:min(len(cluster), 32)], "-"))
+
+	d := &draft{aws: cfg}
+	fmt.Fprintf(d, "# docs/configuration.md lists every key.\nname: %q\n\ncluster:\n  name: %q\n", name, cluster)
+	if access := out.Cluster.AccessConfig; access != nil && access.AuthenticationMode == ekstypes.AuthenticationModeConfigMap {
+		d.WriteString("  # The cluster uses only aws-auth. After the deploy, drainctl rbac prints the mapping to add.\n  accessEntry: false\n")
+	}
+	d.WriteString("\n# With no hooks, nothing is drained or changed. Deploy, try drainctl doctor and drainctl plan,\n" +
+		"# then set this to true and deploy again.\nhooks: false\n")
+	own := d.groups(groups, name)
+	d.WriteString("\n# Drain as many nodes at once as their workloads allow.\ndrain:\n  maxConcurrent: auto\n")
+	d.roll(ctx, own)
+	if vpc := out.Cluster.ResourcesVpcConfig; vpc != nil && (!vpc.EndpointPublicAccess || !slices.Contains(vpc.PublicAccessCidrs, "0.0.0.0/0")) {
+		err = d.network(ctx, *vpc)
+	}
+	return d.String(), d.warnings, err
+}
+
+// groups returns those that are not EKS's.
+func (d *draft) groups(groups []asg.Group, name string) (own []asg.Group) {
+	var listed, managed string
+	for _, group := range groups {
+		if group.Tags["eks:nodegroup-name"] != "" {
+			managed += fmt.Sprintf("  # - name: %q\n", group.Name)
+		} else {
+			own, listed = append(own, group), listed+fmt.Sprintf("  - name: %q\n", group.Name)
+		}
+	}
+	if len(own) == 0 || len(own) > config.MaxGroups {
+		fmt.Fprintf(d, "\n# The cluster has %d groups of its own. Tag each that should be drained %s=%s.\ndiscover: true\n",
+			len(own), config.OptInTag, name)
+		listed = ""
+	}
+	d.WriteString("\ngroups:\n" + listed)
+	if managed != "" {
+		d.WriteString("  # EKS drains its managed node groups itself. List one only to wait longer than its 15 minutes.\n" + managed)
+	}
+	return own
+}
+
+func distinct(items []string) []string { return slices.Compact(slices.Sorted(slices.Values(items))) }
+
+// Module is the Terraform that installs the settings in the file beside it.
+func Module(file string) string {
+	quoted := strings.NewReplacer("${", "$${", "%{", "%%{").Replace(strconv.Quote(file))
+	return `# Put a release's files into the folder asg-drainer, and then: unzip asg-drainer/terraform.zip -d asg-drainer/module
+module "asg_drainer" {
+  source      = "./asg-drainer/module"
+  zip_dir     = "${path.module}/asg-drainer"
+  config_file = "${path.module}/` + quoted[1:] + "\n}\n"
+}

@@ -1,0 +1,21 @@
+package awssim
+
+import "time"
+
+// Quirks are ways in which AWS may differ from what its documentation leaves one to assume.
+type Quirks struct {
+	// TagLag is how long DescribeTags still shows a tag that has been deleted.
+	TagLag time.Duration
+	// NoAction is the start of the error for a lifecycle action that does not exist.
+	NoAction string
+	// UserRequest is the cause in the activity of a termination that names its instance.
+	UserRequest string
+	// RedeliveryIsAHop has Lambda count each delivery of a message towards its limit on recursion.
+	RedeliveryIsAHop bool
+}
+
+// SetQuirks replaces the account's quirks.
+func (c *Cloud) SetQuirks(quirks Quirks) {
+	defer c.lock()()
+	c.quirks = quirks
+}
