@@ -12,9 +12,10 @@ var Version = "development"
 
 // Command is a payload with which drainctl invokes a function. One field is set.
 type Command struct {
-	Console *Request        `json:"console,omitempty"`
-	Roll    *RollRequest    `json:"roll,omitempty"`
-	Replace *ReplaceRequest `json:"replace,omitempty"`
+	Console  *Request         `json:"console,omitempty"`
+	Roll     *RollRequest     `json:"roll,omitempty"`
+	Replace  *ReplaceRequest  `json:"replace,omitempty"`
+	Rehearse *RehearseRequest `json:"rehearse,omitempty"`
 	// Unhook removes the hooks of every discovered group.
 	Unhook bool `json:"unhook,omitempty"`
 }

@@ -44,6 +44,7 @@ var kinds = map[string]kind{
 	"healing":          {Notice, "is unwell, and is being replaced", ""},
 	"not-healed":       {Page, "is unwell, and is not being replaced", "is well, or has gone"},
 	"not-replaced":     {Page, "has a notice from AWS, and is not being replaced", ""},
+	"rehearsal-left":   {Notice, "may be one larger after a rehearsal", ""},
 	"replace-failed":   {Notice, "could not be replaced", ""},
 	"hook-orphaned":    {Notice, "has a hook that we cannot remove", ""},
 	"roll-refused":     {Page, "cannot start its roll", "is no longer kept from rolling"},

@@ -31,15 +31,16 @@ type payload struct {
 type kind string
 
 const (
-	fromQueue      kind = "a batch from its queue"
-	fromSchedule   kind = "the schedule's event"
-	fromTopic      kind = "an alert from the topic"
-	fromStack      kind = "a CloudFormation request"
-	fromTerraform  kind = "a Terraform request"
-	consoleCommand kind = "a drainctl command"
-	rollCommand    kind = "a roll command"
-	replaceCommand kind = "a replace command"
-	unhookCommand  kind = "an unhook command"
+	fromQueue       kind = "a batch from its queue"
+	fromSchedule    kind = "the schedule's event"
+	fromTopic       kind = "an alert from the topic"
+	fromStack       kind = "a CloudFormation request"
+	fromTerraform   kind = "a Terraform request"
+	consoleCommand  kind = "a drainctl command"
+	rollCommand     kind = "a roll command"
+	replaceCommand  kind = "a replace command"
+	rehearseCommand kind = "a rehearse command"
+	unhookCommand   kind = "an unhook command"
 )
 
 func (p payload) kind() kind {
@@ -58,6 +59,8 @@ func (p payload) kind() kind {
 		return rollCommand
 	case p.Replace != nil:
 		return replaceCommand
+	case p.Rehearse != nil:
+		return rehearseCommand
 	case p.Unhook:
 		return unhookCommand
 	}
@@ -73,7 +76,11 @@ func (d dispatch) Invoke(ctx context.Context, raw []byte) ([]byte, error) {
 		return nil, fmt.Errorf("reading the invocation's payload: %w", err)
 	}
 	if serve, known := d[p.kind()]; known {
-		return serve.Invoke(ctx, raw)
+		answer, err := serve.Invoke(ctx, raw)
+		if err != nil || p.Command == (admin.Command{}) {
+			return answer, err
+		}
+		return stamp(answer)
 	}
 	var kinds []string
 	for k := range d {
@@ -82,6 +89,18 @@ func (d dispatch) Invoke(ctx context.Context, raw []byte) ([]byte, error) {
 	slices.Sort(kinds)
 	const remedy = "A hook's message goes to the queue: see drainctl replay"
 	return nil, fmt.Errorf("refused the payload %.80q: this function takes %s. %s", raw, strings.Join(kinds, ", "), remedy)
+}
+
+// stamp adds the release to an answer for drainctl.
+func stamp(answer []byte) (stamped []byte, err error) {
+	var fields map[string]json.RawMessage
+	if err := json.Unmarshal(answer, &fields); err != nil {
+		return nil, err
+	}
+	if fields["deployedVersion"], err = json.Marshal(admin.Version); err != nil {
+		return nil, err
+	}
+	return json.Marshal(fields)
 }
 
 // typed handles one kind of payload. The Lambda library's own adapter cannot stand inside a dispatch: it returns
@@ -111,7 +130,7 @@ type nothing struct{}
 func (env Environment) shared(r *runner.Runner, balancers *targets.Client, concurrency *quota.Lambda) dispatch {
 	operator := console.Console{
 		Config: env.Config, Resources: env.Resources, Cluster: env.Cluster, Checker: env.checker(r.Lifecycle), Runner: r,
-		Targets: balancers, Quota: concurrency,
+		AWS: env.AWS, Targets: balancers, Quota: concurrency,
 	}
 	return dispatch{
 		fromQueue: handler(func(ctx context.Context, batch events.SQSEvent) (events.SQSEventResponse, error) {

@@ -46,6 +46,7 @@ func Replacer(env Environment) lambda.Handler {
 	replacer := replace.Replacer{
 		Groups: cfg.Groups, Hook: cfg.TerminateHook(), Lifecycle: r.Lifecycle, Health: checker, Cluster: env.Cluster, Table: r.Table,
 		Roller: roller, Alerts: r.Alerts, Log: r.Log, Hint: failure.Reporter{SQS: r.Queue.Client, LaunchQueue: r.Queue.URL}.Hint,
+		SendEcho: r.SendEcho,
 	}
 	follower := followup.Follower{
 		Settings: cfg.Group, WhyUnfit: replacer.WhyUnfit, Lifecycle: r.Lifecycle, Cluster: env.Cluster, Table: r.Table, Alerts: r.Alerts, Log: r.Log,
@@ -75,6 +76,9 @@ func Replacer(env Environment) lambda.Handler {
 	})
 	serves[replaceCommand] = handler(func(ctx context.Context, command admin.Command) (admin.ReplaceResponse, error) {
 		return replacer.Serve(ctx, *command.Replace), nil
+	})
+	serves[rehearseCommand] = handler(func(ctx context.Context, command admin.Command) (admin.Rehearsal, error) {
+		return replacer.Rehearse(ctx, *command.Rehearse), nil
 	})
 	serves[unhookCommand] = handler(func(ctx context.Context, _ nothing) (nothing, error) {
 		if !cfg.Discover {

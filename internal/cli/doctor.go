@@ -12,36 +12,49 @@ import (
 
 func (s *session) doctorCommand() *cobra.Command {
 	const short = "Check the installation from inside its functions"
-	return s.command("doctor", short, "doctor", cobra.NoArgs, func(ctx context.Context, a account, _ []string) error {
-		var checks []admin.Check
-		for _, visit := range [][2]string{{"drainer", "doctor"}, {"replacer", "doctor"}, {"replacer", "doctor-groups"}} {
-			response, err := a.console(ctx, visit[0], admin.Request{Verb: visit[1]})
-			if err != nil {
-				response.Checks = []admin.Check{admin.CheckOf("function", err, "Deploy the stack, or read the function's log.")}
-			}
-			for _, check := range response.Checks {
-				check.Function = visit[0]
-				checks = append(checks, check)
-			}
+	var group string
+	var yes bool
+	var cmd *cobra.Command
+	cmd = s.command("doctor", short, "doctor --rehearse workers", cobra.NoArgs, func(ctx context.Context, a account, _ []string) error {
+		if cmd.Flags().Changed("rehearse") {
+			return s.rehearse(ctx, a, group, yes)
 		}
-		failures := 0
-		for _, check := range checks {
-			if check.Result == admin.Failed {
-				failures++
-			}
-			if !s.json {
-				s.printCheck(check)
-			}
-		}
-		var err error
-		if s.json {
-			err = printJSON(s.out, map[string][]admin.Check{"checks": checks})
-		}
-		if failures > 0 {
-			return fmt.Errorf("%d of %d checks failed", failures, len(checks))
-		}
-		return err
+		return s.doctor(ctx, a)
 	})
+	cmd.Flags().StringVar(&group, "rehearse", "", "add one instance to the `GROUP` and terminate it, to check what we assume of AWS")
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask before a rehearsal")
+	return cmd
+}
+
+func (s *session) doctor(ctx context.Context, a account) error {
+	var checks []admin.Check
+	for _, visit := range [][2]string{{"drainer", "doctor"}, {"replacer", "doctor"}, {"replacer", "doctor-groups"}} {
+		response, err := a.console(ctx, visit[0], admin.Request{Verb: visit[1]})
+		if err != nil {
+			response.Checks = []admin.Check{admin.CheckOf("function", err, "Deploy the stack, or read the function's log.")}
+		}
+		for _, check := range response.Checks {
+			check.Function = visit[0]
+			checks = append(checks, check)
+		}
+	}
+	failures := 0
+	for _, check := range checks {
+		if check.Result == admin.Failed {
+			failures++
+		}
+		if !s.json {
+			s.printCheck(check)
+		}
+	}
+	var err error
+	if s.json {
+		err = printJSON(s.out, map[string][]admin.Check{"checks": checks})
+	}
+	if failures > 0 {
+		return fmt.Errorf("%d of %d checks failed", failures, len(checks))
+	}
+	return err
 }
 
 func (s *session) printCheck(check admin.Check) {

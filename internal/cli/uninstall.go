@@ -14,7 +14,7 @@ import (
 
 func (s *session) uninstallCommand() *cobra.Command {
 	var undo bool
-	const short = "Wait for live actions and remove our marks, ready for cdk destroy"
+	const short = "Wait for live actions and remove our marks, ready for a destroy"
 	cmd := s.command("uninstall", short, "uninstall && npx cdk destroy", cobra.NoArgs,
 		func(ctx context.Context, a account, _ []string) error {
 			if err := a.table().SetClosed(ctx, !undo); err != nil {
@@ -33,7 +33,8 @@ func (s *session) uninstallCommand() *cobra.Command {
 			if err != nil {
 				return fmt.Errorf("removing our marks from the Nodes: %w", err)
 			}
-			return s.say(fmt.Sprintf("Nothing is in flight, and our marks are off %d Nodes. Next: npx cdk destroy", len(response.Unmarked)))
+			const done = "Nothing is in flight, and our marks are off %s. Next: npx cdk destroy, or terraform destroy"
+			return s.say(fmt.Sprintf(done, counted(len(response.Unmarked), "Node")))
 		})
 	cmd.Flags().BoolVar(&undo, "undo", false, "let discovery, automatic rolls and healing start again")
 	return cmd
@@ -59,7 +60,7 @@ func (s *session) awaitIdle(ctx context.Context, a account) error {
 			}
 		}
 		for _, r := range replacements {
-			live = append(live, "the replacement of "+r.InstanceID)
+			live = append(live, r.String())
 		}
 		if live == nil {
 			return nil

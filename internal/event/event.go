@@ -16,6 +16,7 @@ type Event struct {
 	Reclaim   *Reclaim
 	Notice    *Notice
 	Reconcile *Reconcile
+	Echo      *Echo
 	// Ignore says why a well-formed message needs nothing from us.
 	Ignore string
 }
@@ -56,6 +57,8 @@ func Parse(body []byte) (Event, error) {
 		return parseHook(body, e.Time)
 	case e.Event == ReconcileEvent:
 		return parseReconcile(body)
+	case e.Event == EchoEvent:
+		return parseEcho(body)
 	case strings.HasPrefix(e.Event, "autoscaling:"):
 		return Event{Ignore: fmt.Sprintf("a notification with no lifecycle action: %.100s", e.Event)}, nil
 	default:

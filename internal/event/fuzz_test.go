@@ -29,7 +29,9 @@ func FuzzParse(f *testing.F) {
 			require.True(t, utf8.ValidString(err.Error()) && !strings.ContainsFunc(err.Error(), unicode.IsControl), "%q", err)
 			return
 		}
-		kinds := []bool{parsed.Hook != nil, parsed.Reclaim != nil, parsed.Notice != nil, parsed.Reconcile != nil, parsed.Ignore != ""}
+		kinds := []bool{
+			parsed.Hook != nil, parsed.Reclaim != nil, parsed.Notice != nil, parsed.Reconcile != nil, parsed.Echo != nil, parsed.Ignore != "",
+		}
 		require.Len(t, slices.DeleteFunc(kinds, func(set bool) bool { return !set }), 1)
 		if hook := parsed.Hook; hook != nil {
 			require.True(t, IsInstanceID(hook.InstanceID))

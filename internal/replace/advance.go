@@ -28,7 +28,7 @@ func (r Replacer) Advance(ctx context.Context) (again bool, err error) {
 			errs = append(errs, err)
 		}
 		if run.item.IsOpen() || run.isUnsaved {
-			ahead[line] = item.InstanceID
+			ahead[line] = item.String()
 		}
 	}
 	return len(ahead) > 0, errors.Join(errs...)
@@ -39,10 +39,12 @@ type run struct {
 	Replacer
 	item     store.Replacement
 	settings config.Group
-	// behind is the instance whose replacement comes first, if there is one.
+	// behind names the replacement that comes first, if there is one.
 	behind    string
 	group     asg.Group
 	isUnsaved bool
+	// hasNews is true while a rehearsal has a finding to store.
+	hasNews bool
 }
 
 // advance runs each stage until one has to wait.
@@ -50,6 +52,9 @@ func (r *run) advance(ctx context.Context) (err error) {
 	stages := map[store.Stage]func(context.Context) (waiting string, err error){
 		store.InLine: r.begin, store.Launching: r.launch, store.Booting: r.awaitNew,
 		store.Terminating: r.terminateOld, store.Draining: r.awaitEnd, store.Undoing: r.undo,
+	}
+	if r.item.Rehearsal != nil {
+		stages = r.rehearsalStages()
 	}
 	for stage := store.Stage(""); stage != r.item.Stage && r.item.IsOpen(); {
 		stage = r.item.Stage
@@ -63,7 +68,7 @@ func (r *run) advance(ctx context.Context) (err error) {
 			waiting = err.Error()
 		}
 		// While it is being undone, the reason is why.
-		if waiting != "" && waiting != r.item.Reason && stage != store.Undoing && !r.isUnsaved {
+		if waiting != "" && (waiting != r.item.Reason || r.hasNews) && stage != store.Undoing && !r.isUnsaved {
 			r.item.Reason = waiting
 			err = cmp.Or(err, r.save(ctx))
 		}
@@ -76,7 +81,7 @@ func (r *run) advance(ctx context.Context) (err error) {
 
 func (r *run) save(ctx context.Context) error {
 	err := r.Table.PutReplacement(ctx, &r.item)
-	r.isUnsaved = err != nil
+	r.isUnsaved, r.hasNews = err != nil, false
 	return err
 }
 
@@ -88,7 +93,7 @@ func (r *run) enter(ctx context.Context, stage store.Stage, reason string) error
 	}
 	log := r.Log.With("instance", item.InstanceID, "group", item.Group, "step", "replace")
 	log.Info("replacement moved on", "outcome", stage, "detail", reason)
-	if stage == store.NotReplaced {
+	if stage == store.NotReplaced && item.Rehearsal == nil {
 		text := fmt.Sprintf("%s (%s) could not be replaced: %s\nNext: drainctl groups", item.InstanceID, item.Group, item.Reason)
 		r.Alerts.Send(ctx, log, alert.Alert{Kind: "replace-failed", About: item.InstanceID, Node: item.Node, Cause: item.Reason, Text: text})
 	}

@@ -37,6 +37,8 @@ type Replacer struct {
 	Log       *slog.Logger
 	// Hint has Advance called soon, ahead of the sweep.
 	Hint func(ctx context.Context, group string) error
+	// SendEcho is the runner's, for rehearsals.
+	SendEcho func(ctx context.Context, group string) error
 }
 
 // Serve carries a command out.

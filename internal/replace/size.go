@@ -2,13 +2,27 @@ package replace
 
 import (
 	"context"
+	"errors"
 	"time"
 
+	"github.com/asg-drainer/asg-drainer/internal/cloud/asg"
 	"github.com/asg-drainer/asg-drainer/internal/store"
 )
 
 // The group's size is never written. The one instance that a replacement adds is taken back by terminating one
 // instance with a decrement, which leaves whatever an autoscaler has done meanwhile as it is.
+
+// addInstance is safe to repeat. After a refusal it is certain that nothing was launched.
+func (r *run) addInstance(ctx context.Context) (refusal string, err error) {
+	r.item.NewID, err = r.Lifecycle.Launch(ctx, r.item.Group, r.item.Zone, r.item.Token)
+	switch code := asg.RefusalOf(err); {
+	case code == "AccessDenied" || code == "UnauthorizedOperation":
+		return asg.Legible(err.Error()) + "; " + asg.DeniedRemedy, nil
+	case code != "" || errors.Is(err, asg.ErrNotLaunched):
+		return err.Error(), nil
+	}
+	return "", err
+}
 
 // terminate stores its intent first, so that of two invocations only one makes the call.
 func (r *run) terminate(ctx context.Context, instanceID string) error {

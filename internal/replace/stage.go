@@ -18,7 +18,7 @@ const staleReads = time.Minute
 
 func (r *run) begin(ctx context.Context) (waiting string, err error) {
 	if r.behind != "" {
-		return "waiting for the replacement of " + r.behind + ", which comes first", nil
+		return "waiting for " + r.behind + ", which comes first", nil
 	}
 	if state := r.group.Member(r.item.InstanceID).State; state != "InService" {
 		return "", r.enter(ctx, store.NotReplaced, "it left service before its turn")
@@ -40,16 +40,12 @@ func (r *run) begin(ctx context.Context) (waiting string, err error) {
 }
 
 func (r *run) launch(ctx context.Context) (waiting string, err error) {
-	r.item.NewID, err = r.Lifecycle.Launch(ctx, r.item.Group, r.item.Zone, r.item.Token)
-	switch refusal := asg.RefusalOf(err); {
-	case err == nil:
-		return "", r.enter(ctx, store.Booting, "")
-	case refusal == "AccessDenied" || refusal == "UnauthorizedOperation":
-		return "", r.enter(ctx, store.NotReplaced, err.Error()+"; a launch needs the nodes' role in roll.nodeRoles")
-	case refusal != "" || errors.Is(err, asg.ErrNotLaunched):
-		return "", r.enter(ctx, store.NotReplaced, err.Error())
+	if refusal, err := r.addInstance(ctx); err != nil {
+		return "", err
+	} else if refusal != "" {
+		return "", r.enter(ctx, store.NotReplaced, refusal)
 	}
-	return "", err
+	return "", r.enter(ctx, store.Booting, "")
 }
 
 func (r *run) awaitNew(ctx context.Context) (waiting string, err error) {

@@ -36,6 +36,18 @@ func (p *pass) guard(ctx context.Context, settings config.Group, plan *groupPlan
 	return err
 }
 
+// tryLaunch foresees a refresh that would be denied. A start does without it, as Auto Scaling then gives the answer that counts.
+func (p *pass) tryLaunch(ctx context.Context, plan *groupPlan) error {
+	if len(plan.Replace) == 0 {
+		return nil
+	}
+	why, err := p.Lifecycle.WhyLaunchDenied(ctx, p.groups[plan.Group])
+	if why != "" {
+		plan.Refusals = append(plan.Refusals, why+"; "+asg.DeniedRemedy)
+	}
+	return err
+}
+
 // whyUnprotected is "" if the gate can keep a bad new node from costing an old one.
 func whyUnprotected(settings config.Group) string {
 	const cost = ", so a bad image costs an old node before the roll fails"
@@ -92,7 +104,7 @@ func (p *pass) isBeyondDoubt(ctx context.Context, settings config.Group) (bool, 
 func (p *pass) awaitQuorum(ctx context.Context, settings config.Group, instanceIDs []string) (canSpare bool, err error) {
 	roll := p.rolls.Of(settings.Name)
 	if ahead, err := p.replacementAhead(ctx, settings); ahead != "" || err != nil {
-		roll.Reason = "waiting for the replacement of " + cmp.Or(ahead, "another member")
+		roll.Reason = "waiting for " + cmp.Or(ahead, "the list of replacements")
 		return false, err
 	}
 	why, err := p.Health.WhyNotChosen(ctx, p.Groups, settings, instanceIDs...)
@@ -112,15 +124,13 @@ func (p *pass) awaitQuorum(ctx context.Context, settings config.Group, instanceI
 	return false, nil
 }
 
-// replacementAhead is a member of the group's quorum that drainctl replace may terminate at any moment, or "".
+// replacementAhead is a member of the group's quorum that drainctl replace may terminate at any moment, or a rehearsal
+// whose instance a refresh would count as its own, or "".
 func (p *pass) replacementAhead(ctx context.Context, settings config.Group) (string, error) {
-	if settings.Quorum == "" {
-		return "", nil
-	}
 	open, err := p.Table.OpenReplacements(ctx)
 	for _, r := range open {
-		if config.Find(p.Groups, r.Group).Quorum == settings.Quorum {
-			return r.InstanceID, nil
+		if (r.Rehearsal != nil && r.Group == settings.Name) || (settings.Quorum != "" && config.Find(p.Groups, r.Group).Quorum == settings.Quorum) {
+			return r.String(), nil
 		}
 	}
 	return "", err

@@ -101,6 +101,8 @@ func (r *Runner) handle(ctx context.Context, message events.SQSMessage) fate {
 			return r.retry(log, message, err)
 		}
 		return acknowledge
+	case parsed.Echo != nil:
+		return r.echo(ctx, log, message, *parsed.Echo)
 	case parsed.Reconcile != nil && r.Reconcile != nil:
 		// A hint is only ever a short cut, so it is dropped long before it could be dead-lettered.
 		again, err := r.Reconcile(ctx, parsed.Reconcile.Group)

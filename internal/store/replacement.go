@@ -47,11 +47,20 @@ type Replacement struct {
 	BeganAt      time.Time `json:"beganAt,omitzero"`
 	// StageAt is when it entered its stage.
 	StageAt time.Time `json:"stageAt,omitzero"`
+
+	Rehearsal *Rehearsal `json:"rehearsal,omitempty"`
 }
 
 // IsOpen reports whether the replacement exists and has yet to end.
 func (r Replacement) IsOpen() bool {
 	return r.Stage != "" && r.Stage != Replaced && r.Stage != NotReplaced
+}
+
+func (r Replacement) String() string {
+	if r.Rehearsal != nil {
+		return r.InstanceID
+	}
+	return "the replacement of " + r.InstanceID
 }
 
 const replacementKind = "replacement"

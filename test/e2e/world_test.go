@@ -56,7 +56,7 @@ type world struct {
 	// typed is what drainctl reads from its terminal.
 	typed string
 	// What a test sets here, it expects. Otherwise each of them fails the test when it ends.
-	casualties, deadLettered, forbidden, denied bool
+	casualties, deadLettered, forbidden, denied, recursion bool
 }
 
 func group(name string, size int) awssim.GroupSpec {
@@ -131,7 +131,8 @@ func (w *world) finish() {
 	for _, call := range w.Cloud.Calls("") {
 		code, _, _ := strings.Cut(call.Error, ":")
 		assert.False(t, code == "AccessDenied" && !w.denied, call.Error)
-		assert.NotContains(t, []string{"InvalidAction", "SerializationException", "RecursiveInvocationException"}, code, call.Error)
+		assert.False(t, code == "RecursiveInvocationException" && !w.recursion, call.Error)
+		assert.NotContains(t, []string{"InvalidAction", "SerializationException"}, code, call.Error)
 		if call.Service == "ec2" && call.Caller != awssim.Operator.Name && call.Mentions("Filter.1") {
 			assert.True(t, call.Mentions("MaxResults"), "EC2 throttles a %s that asks for no pages", call.Action)
 		}

@@ -41,12 +41,31 @@ func (a Action) selector() (token, instanceID *string) {
 	return nil, &a.InstanceID
 }
 
-// Heartbeat restarts the action's timeout, and reports whether the action is live.
-func (c *Client) Heartbeat(ctx context.Context, a Action) (live bool, err error) {
+// noAction starts the undocumented text of the error for an action that does not exist.
+const noAction = "No active Lifecycle Action found"
+
+func (c *Client) heartbeat(ctx context.Context, a Action) error {
 	token, instanceID := a.selector()
-	_, err = c.scaling.RecordLifecycleActionHeartbeat(ctx, &autoscaling.RecordLifecycleActionHeartbeatInput{
+	_, err := c.scaling.RecordLifecycleActionHeartbeat(ctx, &autoscaling.RecordLifecycleActionHeartbeatInput{
 		AutoScalingGroupName: &a.Group, LifecycleHookName: &a.Hook, LifecycleActionToken: token, InstanceId: instanceID,
 	})
+	return err
+}
+
+// AnswerForNone sends a heartbeat for an action that is not live. It returns the answer, and whether that is the one we go by.
+func (c *Client) AnswerForNone(ctx context.Context, a Action) (answer string, isKnown bool, err error) {
+	if err = c.heartbeat(ctx, a); err == nil {
+		return "the heartbeat was accepted", false, nil
+	} else if refusal, isAPI := errors.AsType[smithy.APIError](err); isAPI && RefusalOf(err) != "" {
+		answer = refusal.ErrorCode() + ": " + refusal.ErrorMessage()
+		return answer, strings.HasPrefix(answer, "ValidationError: "+noAction), nil
+	}
+	return "", false, fmt.Errorf("sending a heartbeat: %w", err)
+}
+
+// Heartbeat restarts the action's timeout, and reports whether the action is live.
+func (c *Client) Heartbeat(ctx context.Context, a Action) (live bool, err error) {
+	err = c.heartbeat(ctx, a)
 	if err == nil || c.meansEnded(ctx, a, err) {
 		return err == nil, nil
 	}
@@ -78,7 +97,7 @@ func (c *Client) meansEnded(ctx context.Context, a Action, err error) bool {
 	if !isAPI || failure.ErrorCode() != "ValidationError" {
 		return false
 	}
-	if strings.HasPrefix(failure.ErrorMessage(), "No active Lifecycle Action found") {
+	if strings.HasPrefix(failure.ErrorMessage(), noAction) {
 		return true
 	}
 	member, err := c.Member(ctx, a.InstanceID)

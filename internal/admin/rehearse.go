@@ -1,0 +1,42 @@
+package admin
+
+import (
+	"regexp"
+
+	"github.com/asg-drainer/asg-drainer/internal/store"
+)
+
+// RehearseRequest is drainctl doctor --rehearse. Verb is plan, start or advance.
+type RehearseRequest struct {
+	Verb  string `json:"verb"`
+	Group string `json:"group"`
+	By    string `json:"by,omitempty"`
+}
+
+// Rehearsal is a plan, and then a report. It has no account id.
+type Rehearsal struct {
+	Version string `json:"version"`
+	Group   string `json:"group"`
+	Zone    string `json:"zone,omitempty"`
+	// Only a plan has Types, the instance types that may be launched, Longest, and the names of the user's Steps.
+	Types    []string `json:"types,omitempty"`
+	Longest  string   `json:"longest,omitempty"`
+	Steps    []string `json:"steps,omitempty"`
+	Instance string   `json:"instance,omitempty"`
+	// Stage is "" in the plan of a rehearsal that is not under way.
+	Stage    store.Stage     `json:"state,omitempty"`
+	Reason   string          `json:"reason,omitempty"`
+	Findings []store.Finding `json:"findings,omitempty"`
+	Error    string          `json:"error,omitempty"`
+}
+
+// An account id, and the ciphertext that ends EC2's denials.
+var (
+	accountID  = regexp.MustCompile(`\b\d{12}\b`)
+	ciphertext = regexp.MustCompile(` Encoded authorization failure message: [\w-]*`)
+)
+
+// Redact makes AWS's text fit for a bug report.
+func Redact(text string) string {
+	return accountID.ReplaceAllString(ciphertext.ReplaceAllString(text, ""), "<account>")
+}

@@ -1,0 +1,92 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/asg-drainer/asg-drainer/internal/admin"
+	"github.com/asg-drainer/asg-drainer/internal/store"
+)
+
+func (a account) rehearse(ctx context.Context, request admin.RehearseRequest, verb string) (admin.Rehearsal, error) {
+	request.Verb = verb
+	report, err := invoke[admin.Rehearsal](ctx, a, "replacer", admin.Command{Rehearse: &request})
+	if err == nil && report.Error != "" {
+		err = errors.New(report.Error)
+	}
+	return report, err
+}
+
+func (s *session) rehearse(ctx context.Context, a account, group string, yes bool) error {
+	report, err := s.runRehearsal(ctx, a, admin.RehearseRequest{Group: group}, yes)
+	if err != nil {
+		report.Error = admin.Redact(err.Error())
+	} else if report.Stage == store.NotReplaced {
+		report.Error = "the rehearsal did not pass; " + report.Reason
+	}
+	if s.json {
+		err = printJSON(s.out, report)
+	} else if len(report.Findings) > 0 {
+		fmt.Fprintf(s.out, "Rehearsal of asg-drainer %s in %s\n", report.Version, report.Zone)
+		for _, finding := range report.Findings {
+			fmt.Fprintf(s.out, "%s  %s\n      %s\n", finding.Result, finding.Check, finding.Saw)
+		}
+	}
+	if report.Error != "" {
+		return errors.New(report.Error)
+	}
+	return err
+}
+
+func (s *session) runRehearsal(ctx context.Context, a account, request admin.RehearseRequest, yes bool) (report admin.Rehearsal, err error) {
+	if request.By, err = a.caller(ctx); err != nil {
+		return report, err
+	}
+	if report, err = a.rehearse(ctx, request, "plan"); err != nil {
+		return report, err
+	}
+	if report.Stage != "" {
+		fmt.Fprintln(s.progress, request.Group, "has a rehearsal under way.")
+	} else {
+		s.printRehearsalPlan(report)
+		if !yes && !s.confirm(ctx, "Rehearse?") {
+			return report, errors.New("nothing was launched; --yes skips the question")
+		}
+		report, err = a.rehearse(ctx, request, "start")
+	}
+	stages := []store.Stage{store.InLine, store.Launching, store.Booting, store.Terminating, store.Draining, store.Replaced}
+	if err == nil {
+		err = s.await(ctx, "the rehearsal", func() ([]bar, bool) {
+			isOpen := store.Replacement{Stage: report.Stage}.IsOpen()
+			return []bar{{
+				name: request.Group, done: max(0, slices.Index(stages, report.Stage)), total: len(stages) - 1, isUnderWay: isOpen,
+				status: string(report.Stage), detail: report.Reason,
+			}}, !isOpen
+		}, func() error {
+			next, err := a.rehearse(ctx, request, "advance")
+			if err == nil {
+				report = next
+			}
+			return err
+		})
+	}
+	if ctx.Err() != nil {
+		const format = "stopped waiting. The replacer still terminates %s, and gives the group its size back; drainctl status shows how far it is"
+		err = fmt.Errorf(format, cmp.Or(report.Instance, "any instance that it has added"))
+	}
+	return report, err
+}
+
+func (s *session) printRehearsalPlan(plan admin.Rehearsal) {
+	fmt.Fprintf(s.progress, "A rehearsal adds one instance to %s in %s, cordons it as it registers, watches it through the gate,\n"+
+		"and terminates it through the hook. It touches no other instance.\n", plan.Group, plan.Zone)
+	printSection(s.progress, "cost", fmt.Sprintf("one instance (%s) for the few minutes that it takes to boot and drain; "+
+		"if it never joins, for %s more", strings.Join(plan.Types, " or "), plan.Longest))
+	if len(plan.Steps) > 0 {
+		printSection(s.progress, "steps", "yours run as for any node: "+strings.Join(plan.Steps, ", "))
+	}
+}

@@ -1,0 +1,189 @@
+package replace
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"al.essio.dev/pkg/shellescape"
+
+	"github.com/asg-drainer/asg-drainer/internal/alert"
+	"github.com/asg-drainer/asg-drainer/internal/cloud/asg"
+	"github.com/asg-drainer/asg-drainer/internal/config"
+	"github.com/asg-drainer/asg-drainer/internal/event"
+	"github.com/asg-drainer/asg-drainer/internal/kube/cluster"
+	"github.com/asg-drainer/asg-drainer/internal/store"
+)
+
+// echoPatience is how long a message that was put back for a second may take to return.
+const echoPatience = 20 * time.Second
+
+func (r *run) rehearsalStages() map[store.Stage]func(context.Context) (waiting string, err error) {
+	return map[store.Stage]func(context.Context) (string, error){
+		store.InLine: r.beginRehearsal, store.Launching: r.launchExtra, store.Booting: r.watchExtra,
+		store.Terminating: r.terminateExtra, store.Draining: r.awaitExtrasEnd,
+	}
+}
+
+// beginRehearsal never waits, so that no instance appears long after the person who asked has gone.
+func (r *run) beginRehearsal(ctx context.Context) (waiting string, err error) {
+	if why, err := r.whyNoRehearsal(ctx, r.settings, r.group); err != nil {
+		return "", err
+	} else if why != "" {
+		return "", r.enter(ctx, store.NotReplaced, "nothing was launched, since "+why)
+	}
+	r.item.BeganAt, r.item.Token, r.item.Rehearsal.Size = time.Now(), rand.Text(), r.group.Desired
+	return "", r.enter(ctx, store.Launching, "")
+}
+
+func (r *run) launchExtra(ctx context.Context) (waiting string, err error) {
+	refusal, err := r.addInstance(ctx)
+	if err != nil {
+		return "", err
+	}
+	if r.judge(launches, refusal == "", cmp.Or(refusal, r.item.NewID+" in "+r.item.Zone)); refusal != "" {
+		return "", r.enter(ctx, store.NotReplaced, "nothing was launched")
+	}
+	return "", r.enter(ctx, store.Booting, "")
+}
+
+func (r *run) watchExtra(ctx context.Context) (waiting string, err error) {
+	member, age := r.group.Member(r.item.NewID), time.Since(r.item.StageAt)
+	if member.State == "" && age < staleReads && !r.hasFinding(raisesSize) {
+		return "waiting for the group to show " + r.item.NewID, nil
+	} else if !member.Counts() {
+		r.judge(passesGate, false, "the instance left the group by itself")
+		return "", r.enter(ctx, store.Draining, "")
+	}
+	if r.judgeSize(raisesSize, r.group.Desired > r.item.Rehearsal.Size); r.group.Surplus() > 0 {
+		// Auto Scaling is about to choose an instance to terminate, and it must be this one.
+		return "", r.enter(ctx, store.Terminating, "")
+	}
+	if r.settings.Role == config.External {
+		r.note(registers, store.Skip, "the group has no Nodes")
+	}
+	if !r.hasFinding(registers) {
+		waiting = "its Node has not registered"
+		if err := r.cordon(ctx); err != nil {
+			waiting = cluster.Explain(err).Error()
+		} else if r.hasFinding(registers) {
+			waiting = ""
+		}
+	}
+	if member.State != "InService" || (waiting != "" && age < r.settings.Launch.ReadyTimeout) {
+		return r.item.NewID + ": " + cmp.Or(waiting, "it waits at the gate"), nil
+	}
+	r.judge(registers, false, waiting)
+	if err := errors.Join(r.judgeLaunch(ctx), r.judgeRefusal(ctx, noActionText, "")); err != nil && age < 2*r.settings.Launch.ReadyTimeout {
+		return "", err
+	}
+	return "", r.enter(ctx, store.Terminating, "")
+}
+
+func (r *run) judgeLaunch(ctx context.Context) error {
+	record, err := r.Table.Record(ctx, event.Launching, r.item.NewID)
+	if err == nil {
+		r.judgeMessage(launchMessage, record)
+		r.judgeOutcome(passesGate, record, store.Ready, store.Passed)
+	}
+	return err
+}
+
+func (r *run) judgeRefusal(ctx context.Context, check, token string) error {
+	if r.hasFinding(check) {
+		return nil
+	}
+	answer, isKnown, err := r.Lifecycle.AnswerForNone(ctx, asg.Action{Group: r.item.Group, Hook: r.Hook, InstanceID: r.item.NewID, Token: token})
+	if err == nil {
+		r.judge(check, isKnown, answer)
+	}
+	return err
+}
+
+func (r *run) terminateExtra(ctx context.Context) (waiting string, err error) {
+	if !r.group.Member(r.item.NewID).Counts() {
+		return "", r.enter(ctx, store.Draining, "")
+	} else if time.Since(r.item.TerminatedAt) < staleReads {
+		return "waiting for the group to show whether it has taken the termination", nil
+	}
+	if err = r.terminate(ctx, r.item.NewID); asg.RefusalOf(err) != "" {
+		r.judge(restoresSize, false, err.Error())
+		const command = "aws autoscaling terminate-instance-in-auto-scaling-group --should-decrement-desired-capacity --instance-id "
+		return "", r.leaveLarger(ctx, r.item.NewID+" is still there. Run: "+command+r.item.NewID)
+	} else if err != nil {
+		return "", err
+	}
+	return "", r.enter(ctx, store.Draining, "")
+}
+
+// leaveLarger is the one ending that needs a person, who may have stopped watching.
+func (r *run) leaveLarger(ctx context.Context, why string) error {
+	if err := r.enter(ctx, store.NotReplaced, why); err != nil {
+		return err
+	}
+	text := fmt.Sprintf("The rehearsal in %s may have left it one larger: %s", r.item.Group, why)
+	r.Alerts.Send(ctx, r.Log.With("group", r.item.Group), alert.Alert{Kind: "rehearsal-left", About: r.item.Group, Cause: why, Text: text})
+	return nil
+}
+
+func (r *run) awaitExtrasEnd(ctx context.Context) (waiting string, err error) {
+	item := &r.item
+	record, err := r.Table.Record(ctx, event.Terminating, item.NewID)
+	if member := r.group.Member(item.NewID); err != nil {
+		return "", err
+	} else if record.IsOpen() {
+		return "waiting for its drain: " + cmp.Or(record.Waiting, record.Step, "it has just begun"), nil
+	} else if member.IsLeaving() || member.Counts() {
+		return "waiting for it to terminate", nil
+	}
+	r.judgeMessage(hookMessage, record)
+	r.judgeOutcome(drains, record, store.Drained)
+	r.judgeSize(restoresSize, r.group.Desired == item.Rehearsal.Size)
+	if record.Token == "" {
+		r.note(usedTokenText, store.Skip, "there was no token")
+	}
+	if err := errors.Join(r.judgeRefusal(ctx, usedTokenText, record.Token), r.judgeCause(ctx)); err != nil {
+		return "", err
+	}
+	if isOver, err := r.judgeEcho(ctx); err != nil || !isOver {
+		return "waiting for a message that is put back again and again", err
+	}
+	if item.TerminatedAt.IsZero() && r.group.Desired > item.Rehearsal.Size {
+		// Which of the instances since then stands in for ours, there is no telling.
+		return "", r.leaveLarger(ctx, fmt.Sprintf("%s left by itself, and Auto Scaling has launched another for it. Run: aws autoscaling "+
+			"set-desired-capacity --auto-scaling-group-name %s --desired-capacity %d", item.NewID, shellescape.Quote(item.Group), r.group.Desired-1))
+	}
+	if slices.ContainsFunc(item.Rehearsal.Findings, func(f store.Finding) bool { return f.Result == store.Fail }) {
+		return "", r.enter(ctx, store.NotReplaced, item.NewID+" has gone")
+	}
+	return "", r.enter(ctx, store.Replaced, item.NewID+" has gone")
+}
+
+func (r *run) judgeCause(ctx context.Context) error {
+	if r.item.TerminatedAt.IsZero() || r.hasFinding(causeText) {
+		return nil
+	}
+	causes, err := r.Lifecycle.Terminations(ctx, r.item.Group, r.item.BeganAt)
+	if cause := causes[r.item.NewID]; err == nil {
+		r.judge(causeText, cause.IsUserRequest() && !cause.IsSurplus(), cmp.Or(string(cause), "no activity names the instance"))
+	}
+	return err
+}
+
+func (r *run) judgeEcho(ctx context.Context) (isOver bool, err error) {
+	echo, err := r.Table.UpdateEcho(ctx, r.item.Group, func(*store.Echo) {})
+	if err != nil || (echo.Deliveries < event.EchoDeliveries && time.Since(echo.LastAt) < echoPatience) {
+		return false, err
+	}
+	if echo.Deliveries < 2 {
+		r.judge(comesBack, false, fmt.Sprintf("deliveries: %d, and no other within %s", echo.Deliveries, echoPatience))
+		return true, nil
+	}
+	r.judge(comesBack, echo.LongestGap < echoPatience, "put back for 1s, it took at most "+echo.LongestGap.Round(100*time.Millisecond).String())
+	r.judge(noRecursion, echo.Deliveries >= event.EchoDeliveries, fmt.Sprintf("%d of %d deliveries", echo.Deliveries, event.EchoDeliveries))
+	return true, nil
+}

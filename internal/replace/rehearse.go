@@ -1,0 +1,127 @@
+package replace
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/asg-drainer/asg-drainer/internal/admin"
+	"github.com/asg-drainer/asg-drainer/internal/cloud/asg"
+	"github.com/asg-drainer/asg-drainer/internal/config"
+	"github.com/asg-drainer/asg-drainer/internal/store"
+)
+
+// Rehearse carries a command out. A rehearsal is a replacement with no old instance, so it too ends without its command.
+func (r Replacer) Rehearse(ctx context.Context, request admin.RehearseRequest) admin.Rehearsal {
+	report := admin.Rehearsal{Version: admin.Version, Group: request.Group}
+	if err := r.rehearse(ctx, request, &report); err != nil {
+		report.Error = admin.Redact(err.Error())
+	}
+	return report
+}
+
+func (r Replacer) rehearse(ctx context.Context, request admin.RehearseRequest, report *admin.Rehearsal) error {
+	id := store.RehearsalOf(request.Group)
+	item, err := r.Table.Replacement(ctx, id)
+	if err != nil {
+		return err
+	}
+	if !item.IsOpen() && request.Verb != "advance" {
+		if err := r.planRehearsal(ctx, report); err != nil || request.Verb == "plan" {
+			return err
+		}
+		item = store.Replacement{
+			Revision: item.Revision, InstanceID: id, Group: request.Group, Zone: report.Zone, By: request.By,
+			Stage: store.InLine, NewFirst: true, AskedAt: time.Now(), StageAt: time.Now(), Rehearsal: &store.Rehearsal{},
+		}
+		if err := r.SendEcho(ctx, request.Group); err != nil {
+			return fmt.Errorf("sending a message to the launch queue: %w", err)
+		}
+		if err := r.Table.PutReplacement(ctx, &item); err != nil && !errors.Is(err, store.ErrConflict) {
+			return err
+		}
+		_ = r.Hint(ctx, request.Group)
+	}
+	if request.Verb != "plan" {
+		// What is left undone here, the sweep does.
+		_, _ = r.Advance(ctx)
+		if item, err = r.Table.Replacement(ctx, id); err != nil {
+			return err
+		}
+	}
+	report.Zone, report.Instance, report.Stage, report.Reason = item.Zone, item.NewID, item.Stage, admin.Redact(item.Reason)
+	report.Findings = findingsOf(item)
+	return nil
+}
+
+func (r Replacer) planRehearsal(ctx context.Context, plan *admin.Rehearsal) error {
+	settings := config.Find(r.Groups, plan.Group)
+	if settings.Name == "" {
+		return fmt.Errorf("%.255q is none of this installation's groups; drainctl groups lists them", plan.Group)
+	}
+	group, err := r.group(ctx, plan.Group)
+	if err != nil {
+		return err
+	}
+	if why, err := r.whyNoRehearsal(ctx, settings, group); err != nil {
+		return err
+	} else if why != "" {
+		return fmt.Errorf("%s cannot have a rehearsal: %s", plan.Group, why)
+	}
+	// In any other zone, one more could have Auto Scaling rebalance the rest.
+	inZone := map[string]int{}
+	for _, m := range group.Members {
+		if m.Counts() {
+			inZone[m.Zone]++
+		}
+	}
+	plan.Zone = slices.MinFunc(group.Zones, func(a, b string) int { return cmp.Compare(inZone[a], inZone[b]) })
+	plan.Longest = span(settings.Launch.ReadyTimeout)
+	for _, step := range settings.Steps.List {
+		plan.Steps = append(plan.Steps, step.Name)
+	}
+	templates, err := r.Lifecycle.Templates(ctx, group.Source)
+	for _, template := range templates {
+		plan.Types = append(plan.Types, cmp.Or(template.InstanceType, "a type that the group chooses"))
+	}
+	return err
+}
+
+func (r Replacer) whyNoRehearsal(ctx context.Context, settings config.Group, group asg.Group) (string, error) {
+	freeze, freezeErr := r.Table.Freeze(ctx)
+	roll, rollErr := r.Table.Roll(ctx, settings.Name)
+	open, openErr := r.Table.OpenReplacements(ctx)
+	switch err := errors.Join(freezeErr, rollErr, openErr); {
+	case err != nil:
+		return "", err
+	case group.Name == "":
+		return "there is no such group in this account and Region", nil
+	case !settings.Attachments.IsEmpty():
+		return "it has attachments, which a new instance would wait for", nil
+	case settings.Quorum != "":
+		return "a new instance would join the quorum " + settings.Quorum, nil
+	case group.Desired >= group.Maximum:
+		return "it is at its maximum size", nil
+	case group.WhyNoExtra() != "":
+		return group.WhyNoExtra() + ", where Auto Scaling does not say which instance it has added", nil
+	case freeze.IsOn():
+		return "everything is " + freeze.String(), nil
+	case roll.State.IsUnderWay():
+		return "it is in the middle of a roll", nil
+	case slices.ContainsFunc(open, func(item store.Replacement) bool { return item.Group == group.Name && item.Rehearsal == nil }):
+		return "one of its nodes is being replaced", nil
+	case group.Surplus() > 0:
+		return "it has more instances than it wants, so Auto Scaling could take another for the one added", nil
+	case slices.Contains(group.Suspended, "Terminate"):
+		return group.WhyRefreshPauses(), nil
+	}
+	if refreshes, err := r.Lifecycle.Refreshes(ctx, group.Name); err != nil || slices.ContainsFunc(refreshes, asg.Refresh.IsInFlight) {
+		return "it is in the middle of an instance refresh", err
+	}
+	why, err := r.obstacle(ctx, group)
+	return strings.Replace(why, "its group does", "it does", 1), err
+}
