@@ -24,7 +24,7 @@ func (in *Installation) addNetwork() {
 		port, id := float64(rule.Port), fmt.Sprintf("Ingress-%s-port%d", rule.SecurityGroupID, rule.Port)
 		awsec2.NewCfnSecurityGroupIngress(in.Construct, &id, &awsec2.CfnSecurityGroupIngressProps{
 			GroupId: &rule.SecurityGroupID, SourceSecurityGroupId: group.AttrGroupId(),
-			IpProtocol: new("tcp"), FromPort: &port, ToPort: &port, Description: new(in.cfg.StackName()),
+			IpProtocol: new("tcp"), FromPort: &port, ToPort: &port,
 		})
 	}
 }

@@ -77,7 +77,7 @@ locals {
   }
 
   # This keeps IAM from reading a name as wildcards or variables.
-  literal_names = { for key, group in local.groups : key => replace(group.name, "/[*?$]/", "$$$${$0}") }
+  literal_names = { for key, group in local.groups : key => replace(group.name, "/[*?$]/", join("", ["$$", "{$0}"])) }
   share_lists = {
     for share, members in local.shares : share => {
       groups          = [for key in members : local.literal_names[key]]

@@ -61,11 +61,6 @@ resource "aws_lambda_function" "this" {
     }
   }
 
-  logging_config {
-    log_format = "Text"
-    log_group  = aws_cloudwatch_log_group.this[each.key].name
-  }
-
   dynamic "vpc_config" {
     for_each = local.has.vpc ? [1] : []
     content {
@@ -74,7 +69,7 @@ resource "aws_lambda_function" "this" {
     }
   }
 
-  depends_on = [aws_lambda_invocation.check, aws_iam_role_policy.own, aws_iam_role_policy_attachment.groups]
+  depends_on = [aws_lambda_invocation.check, aws_cloudwatch_log_group.this, aws_iam_role_policy.own, aws_iam_role_policy_attachment.groups]
 }
 
 # A failed sweep is followed by the next one.

@@ -27,6 +27,5 @@ resource "aws_vpc_security_group_ingress_rule" "this" {
   ip_protocol                  = "tcp"
   from_port                    = try(local.shared["network.ingress"][count.index].port, 443)
   to_port                      = try(local.shared["network.ingress"][count.index].port, 443)
-  description                  = local.stack
   tags                         = var.tags
 }

@@ -1,0 +1,357 @@
+package e2e
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/stretchr/testify/require"
+
+	"github.com/asg-drainer/asg-drainer/internal/config"
+	"github.com/asg-drainer/asg-drainer/internal/release"
+	"github.com/asg-drainer/asg-drainer/internal/sandbox/awssim"
+	"github.com/asg-drainer/asg-drainer/internal/sandbox/lambdasim"
+	"github.com/asg-drainer/asg-drainer/internal/sandbox/manifest"
+	"github.com/asg-drainer/asg-drainer/internal/sandbox/terraform"
+	"github.com/asg-drainer/asg-drainer/internal/store"
+)
+
+// pipeline is a root module, outside the checkout, and the account that it is applied to.
+type pipeline struct {
+	*terraform.Account
+	terraform.Root
+	t *testing.T
+}
+
+const provider = `
+provider "aws" {
+  skip_metadata_api_check = true
+  s3_use_path_style       = true
+}
+
+resource "aws_launch_template" "node" {
+  name          = "node"
+  image_id      = "ami-12c6146b"
+  instance_type = "m5.large"
+}
+
+output "module" { value = module.asg_drainer }
+`
+
+// groupBlock has no instances, so that moto starts none.
+func groupBlock(label, settings string) string {
+	return fmt.Sprintf(`
+resource "aws_autoscaling_group" %q {
+  %s
+  min_size           = 0
+  max_size           = 0
+  availability_zones = ["us-east-1a"]
+  launch_template { id = aws_launch_template.node.id }
+}
+`, label, settings)
+}
+
+func newPipeline(t *testing.T) pipeline {
+	account, err := terraform.NewAccount(t.TempDir())
+	require.NoError(t, err)
+	t.Cleanup(account.Close)
+	p := pipeline{account, terraform.Root{Dir: t.TempDir(), Env: account.Env()}, t}
+	p.write("provider.tf", provider)
+	return p
+}
+
+func (p pipeline) write(name, text string) {
+	p.t.Helper()
+	require.NoError(p.t, os.WriteFile(filepath.Join(p.Dir, name), []byte(text), 0o644))
+}
+
+func (p pipeline) tofu(command string, arguments ...string) string {
+	p.t.Helper()
+	said, err := p.Run(p.t.Context(), command, arguments...)
+	_, errorsOnly, _ := strings.Cut(said, "\nError: ")
+	require.NoError(p.t, err, cmp.Or(errorsOnly, said))
+	require.NotContains(p.t, said, "eprecated")
+	return said
+}
+
+func (p pipeline) apply(arguments ...string) terraform.State {
+	p.t.Helper()
+	p.tofu("apply", append([]string{"-auto-approve", "-parallelism=30"}, arguments...)...)
+	state, err := p.State()
+	require.NoError(p.t, err)
+	return state
+}
+
+func (p pipeline) output(state terraform.State, name string) string {
+	p.t.Helper()
+	var outputs map[string]string
+	require.NoError(p.t, json.Unmarshal(state.Outputs["module"].Value, &outputs))
+	return outputs[name]
+}
+
+// requireOrder wants every call that starts with each text to come before any that starts with the next.
+func requireOrder(t *testing.T, calls []string, texts ...string) {
+	t.Helper()
+	last := -1
+	for _, text := range texts {
+		first := slices.IndexFunc(calls, func(call string) bool { return strings.HasPrefix(call, text) })
+		require.Greater(t, first, last, text)
+		for i, call := range calls {
+			if strings.HasPrefix(call, text) {
+				last = i
+			}
+		}
+	}
+}
+
+func hooksOn(groups ...string) (hooks []string) {
+	for _, name := range groups {
+		hooks = append(hooks, name+" asg-drainer-demo-launch", name+" asg-drainer-demo-terminate")
+	}
+	return hooks
+}
+
+func moduleDir(t *testing.T) string {
+	dir, err := filepath.Abs("../../terraform")
+	require.NoError(t, err)
+	return dir
+}
+
+const fullestSettings = `
+name: demo
+cluster: {name: demo}
+groups:
+  - name: workers
+    drain: {surge: yes}
+    roll: {alarms: [errors, "latency > 1s"]}
+  - name: "odd *$ {region}"
+    drain: {onDeadline: Retain}
+    steps: {preDrain: }
+  - name: etcd
+    role: external
+    quorum: etcd
+    volumes: [{tags: {member: a}, device: /dev/sdf}, {tags: {member: a, use: log}, device: /dev/sdg}, {tags: {member: b}, device: /dev/sdh}]
+    interface: {tags: {member: a}}
+    attach: {kmsKeys: ["arn:aws:kms:us-east-1:111122223333:key/listed"]}
+    health: {probe: {protocol: tcp, port: 2379}, heal: true}
+replace: {onRebalance: true, onMaintenance: true}
+network: {vpcId: %s, subnetIds: [%s], ingress: [{securityGroupId: %s}, {securityGroupId: %[3]s, port: 2379}]}
+permissionsBoundary: arn:aws:iam::111122223333:policy/boundary
+functionTimeout: 8m30s
+logRetentionDays: 7
+discover: true
+alerts: {webhookSecret: "arn:aws:secretsmanager:us-east-1:111122223333:secret:slack-AbCdEf"}
+roll: {auto: true, nodeRoles: ["arn:aws:iam::111122223333:role/node-*"], imageParameters: [/images/node]}
+steps: {preDrain: [{name: a, script: "echo ${HOME}"}, {name: b, lambda: check}]}
+`
+
+const surroundings = `
+resource "aws_vpc" "main" { cidr_block = "10.0.0.0/16" }
+resource "aws_security_group" "cluster" { vpc_id = aws_vpc.main.id }
+resource "aws_subnet" "private" {
+  vpc_id     = aws_vpc.main.id
+  cidr_block = "10.0.0.0/24"
+}
+output "network" { value = [aws_vpc.main.id, aws_subnet.private.id, aws_security_group.cluster.id] }
+`
+
+func TestTerraformInstallsTheFullestConfigurationUpgradesItAndRemovesIt(t *testing.T) {
+	// The provider spends six minutes making sure that queues have come and gone, so this starts at once and not in its turn.
+	var running sync.WaitGroup
+	running.Go(func() { t.Run("in the background", installUpgradeAndRemove) })
+	t.Parallel()
+	running.Wait()
+}
+
+func installUpgradeAndRemove(t *testing.T) {
+	account := newPipeline(t)
+	account.write("provider.tf", strings.Replace(provider, "module.asg_drainer", "{}", 1)+surroundings+
+		groupBlock("workers", `name = "workers"`)+groupBlock("odd", `name = "odd *$ {region}"`)+groupBlock("etcd", `name = "etcd"`)+
+		groupBlock("tagged", `name = "tagged"
+  tag {
+    key                 = "asg-drainer/name"
+    value               = "demo"
+    propagate_at_launch = true
+  }`))
+	var ids []string
+	require.NoError(t, json.Unmarshal(account.apply().Outputs["network"].Value, &ids))
+
+	p := pipeline{account.Account, terraform.Root{Dir: t.TempDir(), Env: account.Root.Env}, t}
+	settings := fmt.Sprintf(fullestSettings, ids[0], ids[1], ids[2])
+	p.write("drainer.yaml", "\ufeff"+strings.ReplaceAll(settings, "\n", "\r\n"))
+	require.NoError(t, os.Mkdir(filepath.Join(p.Dir, "zips"), 0o755))
+	putZips := func(comment string) {
+		for _, program := range []string{"drainer", "replacer"} {
+			require.NoError(t, writeZip(program, filepath.Join(p.Dir, "zips"), comment))
+		}
+	}
+	putZips("one release")
+	p.write("main.tf", fmt.Sprintf(`
+provider "aws" { skip_metadata_api_check = true }
+module "asg_drainer" {
+  source      = %q
+  config_file = "drainer.yaml"
+  zip_dir     = "zips"
+  tags        = { team = "platform" }
+}
+output "module" { value = module.asg_drainer }
+`, moduleDir(t)))
+	p.tofu("get")
+
+	// The plan's machine is not the apply's.
+	p.tofu("plan", "-out=plan")
+	require.NoError(t, os.RemoveAll(filepath.Join(p.Dir, ".terraform", "asg-drainer")))
+	p.Calls()
+	state := p.apply("plan")
+	requireOrder(t, p.Calls(), "lambda POST /2015-03-31/functions/asg-drainer-demo-check/invocations", "lambda POST /2018-10-31/layers",
+		"lambda POST /2015-03-31/event-source-mappings", "autoscaling PutLifecycleHook asg-drainer-demo-terminate",
+		"autoscaling PutLifecycleHook asg-drainer-demo-launch")
+	listed := hooksOn("etcd", "odd *$ {region}", "workers")
+	require.Equal(t, listed, p.Hooks())
+	requireSameInstallation(t, synthesize(t, filepath.Join(p.Dir, "drainer.yaml")), state)
+	for _, resource := range state.Resources {
+		if tags, takesTags := resource.Attributes["tags"]; takesTags {
+			require.JSONEq(t, `{"team":"platform"}`, string(tags), resource.Address)
+		}
+	}
+	cfg, err := config.Load(filepath.Join(p.Dir, "drainer.yaml"))
+	require.NoError(t, err)
+	require.Equal(t, cfg.Manifest(), p.output(state, "rbac_manifest"))
+	p.tofu("plan", "-detailed-exitcode")
+
+	// Only the release's own parser can refuse this.
+	p.write("drainer.yaml", strings.Replace(settings, "probe: {protocol: tcp, port: 2379}, heal: true", "", 1))
+	p.Calls()
+	said, err := p.Run(t.Context(), "apply", "-auto-approve", "-refresh=false")
+	require.Error(t, err)
+	require.Regexp(t, `a\s+quorum\s+must\s+know`, said)
+	for _, call := range p.Calls() {
+		require.NotRegexp(t, `^(lambda PUT|lambda POST .*layers|iam (Put|Create)|autoscaling (Put|Delete))`, call)
+	}
+
+	// An upgrade that also switches discovery off takes the hooks from the tagged group, and leaves the installation open.
+	_, err = p.Invoke(t.Context(), "asg-drainer-demo-replacer", awssim.ScheduledEvent())
+	require.Equal(t, hooksOn("etcd", "odd *$ {region}", "tagged", "workers"), p.Hooks(), err)
+	putZips("the next release")
+	p.write("drainer.yaml", strings.NewReplacer("discover: true", "", "8m30s", "5m").Replace(settings))
+	p.Calls()
+	upgraded := p.apply()
+	calls := p.Calls()
+	require.Contains(t, calls, "lambda PUT /2015-03-31/functions/asg-drainer-demo-drainer/code")
+	for _, call := range calls {
+		require.NotRegexp(t, `(Create|Delete)(Queue|Table)`, call)
+	}
+	require.Equal(t, listed, p.Hooks())
+	requireSameInstallation(t, synthesize(t, filepath.Join(p.Dir, "drainer.yaml")), upgraded)
+	registry, err := p.table().Registry(t.Context())
+	require.NoError(t, err)
+	require.False(t, registry.Closed)
+
+	p.tofu("destroy", "-auto-approve", "-parallelism=30", "-refresh=false")
+	requireOrder(t, p.Calls(), "autoscaling DeleteLifecycleHook asg-drainer-demo-launch",
+		"autoscaling DeleteLifecycleHook asg-drainer-demo-terminate", "lambda DELETE /2015-03-31/event-source-mappings",
+		"ec2 DeleteSecurityGroup", "iam DeleteRolePolicy")
+	require.Empty(t, p.Hooks())
+	state, err = p.State()
+	require.NoError(t, err)
+	require.Empty(t, state.Resources)
+}
+
+func (p pipeline) table() *store.Table {
+	return store.New(dynamodb.NewFromConfig(p.AWSConfig()), "asg-drainer-demo")
+}
+
+const fromS3 = `
+resource "aws_s3_object" "zip" {
+  for_each = toset(["drainer.zip", "replacer.zip"])
+  bucket   = "releases"
+  key      = "v1/${each.key}"
+  source   = "release/${each.key}"
+}
+module "asg_drainer" {
+  source = "./module"
+  zip_s3 = { bucket = aws_s3_object.zip["drainer.zip"].bucket, prefix = "v1" }
+  settings = {
+    name    = "demo"
+    cluster = { name = "demo" }
+    groups  = { workers = { name = aws_autoscaling_group.workers.name } }
+  }
+}
+`
+
+func TestTerraformAppliesFromAReleaseAloneFollowsItsGroupAndWhatItMadeDrainsAndRolls(t *testing.T) {
+	w, p := start(t, scene{undeployed: true}), newPipeline(t)
+	files, again := filepath.Join(p.Dir, "release"), t.TempDir()
+	// Each other platform would compile everything again.
+	require.NoError(t, release.Package(os.DirFS("../.."), "v1.2.3", []string{"linux/arm64"}, files))
+	require.NoError(t, release.Package(os.DirFS("../.."), "v1.2.3", []string{"linux/arm64"}, again))
+	sums, err := os.ReadFile(filepath.Join(again, "SHA256SUMS"))
+	require.NoError(t, err)
+	for _, name := range []string{"drainctl-linux-arm64", "drainer.zip", "rbac-surge.yaml", "rbac.yaml", "replacer.zip", "terraform.zip"} {
+		contents, err := os.ReadFile(filepath.Join(files, name))
+		require.NoError(t, err)
+		require.Contains(t, string(sums), fmt.Sprintf("%x  %s\n", sha256.Sum256(contents), name))
+	}
+	require.NoError(t, lambdasim.Unpack(filepath.Join(files, "terraform.zip"), filepath.Join(p.Dir, "module")))
+
+	p.CreateBucket("releases")
+	// The group's name is not known until it has been made.
+	p.write("main.tf", fromS3+groupBlock("workers", `name_prefix = "workers-"`))
+	p.tofu("get")
+	first := p.apply().Of("aws_autoscaling_lifecycle_hook")[0].Text("autoscaling_group_name")
+	require.Equal(t, hooksOn(first), p.Hooks())
+
+	// The old group outlives its place in the settings.
+	p.write("main.tf", strings.ReplaceAll(fromS3, "group.workers", "group.next")+
+		groupBlock("workers", `name_prefix = "workers-"`)+groupBlock("next", `name = "workers"`))
+	p.apply("-refresh=false")
+	require.Equal(t, hooksOn(workers), p.Hooks())
+	state := p.apply("-refresh=false", "-replace=aws_autoscaling_group.next")
+	require.Equal(t, hooksOn(workers), p.Hooks(), "it was made again under the same name")
+	p.tofu("plan", "-detailed-exitcode")
+
+	smallest := filepath.Join(w.dir, "drainer.yaml")
+	require.NoError(t, os.WriteFile(smallest, []byte("name: demo\ncluster: {name: demo}\ngroups: [{name: workers}]\n"), 0o644))
+	requireSameInstallation(t, synthesize(t, smallest), state)
+
+	deployment, err := p.Deployment(state, w.Cloud)
+	require.NoError(t, err)
+	require.NotEmpty(t, deployment.Functions[0].Policy)
+	w.apply(p.output(state, "rbac_manifest"))
+	w.Deploy(deployment)
+	web := manifest.App{Name: "web", Replicas: 2, Spread: true}
+	w.run(web, web.MaxUnavailable(1), web.Deployment())
+	lowest, instance := w.watchReady(web), w.first()
+	w.terminate(instance)
+	w.awaitEnding(instance, store.Drained)
+	w.release(workers, newImage)
+	require.Contains(t, w.ctl(0, "groups"), "warning: this drainctl is development, and the installation is v1.2.3; use")
+	w.roll(0, "start")
+	w.awaitRoll(workers, store.Succeeded)
+	require.Equal(t, []string{newImage}, w.images(workers))
+	require.Positive(t, lowest())
+}
+
+func TestTerraformPlansWhatInitWrites(t *testing.T) {
+	own := withRole(`a "${group}"`, 0)
+	own.Tags = clusterTag
+	w, p := start(t, scene{groups: []awssim.GroupSpec{own}, undeployed: true}), newPipeline(t)
+	path := filepath.Join(p.Dir, "${odd}.yaml")
+	require.Contains(t, w.ctl(0, "init", "demo", "--terraform", "--config", path), "asg-drainer.tf")
+	require.Contains(t, w.ctl(1, "init", "demo", "--terraform", "--config", path+"2"), "asg-drainer.tf exists already")
+	require.NoFileExists(t, path+"2")
+	files := filepath.Join(p.Dir, "asg-drainer")
+	require.NoError(t, os.CopyFS(filepath.Join(files, "module"), os.DirFS(moduleDir(t))))
+	require.NoError(t, errors.Join(writeZip("drainer", files, ""), writeZip("replacer", files, "")))
+	p.tofu("get")
+	require.Contains(t, p.tofu("plan"), "aws_lambda_function.this")
+}
