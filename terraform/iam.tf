@@ -3,6 +3,12 @@ locals {
   iam_suffix = substr(sha256(local.region), 0, 6)
 }
 
+# A depends_on on the module makes the Region unknown during the plan. The names that have it must not be replaced for that,
+# and so follow this instead.
+resource "terraform_data" "stack" {
+  triggers_replace = local.stack
+}
+
 # The roles have no path, since aws-auth cannot match an ARN that has one.
 resource "aws_iam_role" "this" {
   for_each = { drainer = "lambda", replacer = "lambda", check = "lambda", hooks = "autoscaling" }
@@ -14,6 +20,11 @@ resource "aws_iam_role" "this" {
     Version   = "2012-10-17"
     Statement = [{ Effect = "Allow", Action = "sts:AssumeRole", Principal = { Service = "${each.value}.amazonaws.com" } }]
   })
+
+  lifecycle {
+    ignore_changes       = [name]
+    replace_triggered_by = [terraform_data.stack]
+  }
 }
 
 resource "aws_iam_role_policy" "own" {
@@ -52,6 +63,9 @@ resource "aws_iam_policy" "groups" {
   depends_on = [aws_lambda_invocation.check]
 
   lifecycle {
+    ignore_changes       = [name]
+    replace_triggered_by = [terraform_data.stack]
+
     precondition {
       condition     = length(local.documents[each.key]) <= local.numbers.managedRoom
       error_message = "asg-drainer: ${local.blueprint.texts.managedFull}."

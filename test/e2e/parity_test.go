@@ -128,9 +128,10 @@ func namesIn(stack *template.Template, state terraform.State) func(string) strin
 				names[r.Text("arn")], names[r.Text("id")], names[logical] = id, id, id
 			}
 		}
-		if r.Type == "aws_sqs_queue" {
+		switch r.Type {
+		case "aws_sqs_queue":
 			names[r.Text("url")] = "queue/" + r.Text("name")
-		} else if r.Type == "aws_lambda_function" {
+		case "aws_lambda_function":
 			names[r.Text("arn")] = r.Text("function_name")
 		}
 	}

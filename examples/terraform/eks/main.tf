@@ -39,6 +39,9 @@ module "eks" {
   vpc_id             = var.vpc_id
   subnet_ids         = var.private_subnet_ids
 
+  # The endpoint is private, so run kubectl from inside the VPC.
+  enable_cluster_creator_admin_permissions = true
+
   addons = {
     vpc-cni    = { before_compute = true }
     kube-proxy = {}
@@ -74,7 +77,10 @@ module "asg_drainer" {
     name    = "prod"
     cluster = { name = module.eks.cluster_name }
     drain   = { maxConcurrent = "auto" }
-    roll    = { auto = true, canary = "10%" }
+    # Set this to true once the manifest below has been applied, and drainctl doctor passes.
+    hooks = false
+
+    roll = { auto = true, canary = "10%" }
 
     # The keys are ours, and known during the plan. The groups' and roles' names are generated, and need not be.
     groups = {

@@ -69,6 +69,9 @@ module "asg_drainer" {
     name    = "prod"
     cluster = { name = var.cluster_name }
     drain   = { maxConcurrent = "auto" }
+    # Set this to true once the manifest below has been applied, and drainctl doctor passes.
+    hooks = false
+
     groups = {
       workers = {
         name = aws_autoscaling_group.workers.name

@@ -84,6 +84,7 @@ func distinct(items []string) []string { return slices.Compact(slices.Sorted(sli
 func Module(file string) string {
 	quoted := strings.NewReplacer("${", "$${", "%{", "%%{").Replace(strconv.Quote(file))
 	return `# Put a release's files into the folder asg-drainer, and then: unzip asg-drainer/terraform.zip -d asg-drainer/module
+# If Terraform manages the groups too, refer to them in settings instead of naming them in a file: see docs/terraform.md.
 module "asg_drainer" {
   source      = "./asg-drainer/module"
   zip_dir     = "${path.module}/asg-drainer"

@@ -61,7 +61,7 @@ func startMoto(t *testing.T) (open func(t *testing.T, name string) account) {
 			return *out.QueueUrl
 		}
 		a.dead = create(name+"-dead", map[string]string{})
-		redrive := `{"maxReceiveCount":2,"deadLetterTargetArn":"arn:aws:sqs:us-east-1:123456789012:` + name + `-dead"}`
+		redrive := `{"maxReceiveCount":2,"deadLetterTargetArn":"arn:aws:sqs:us-east-1:111122223333:` + name + `-dead"}`
 		a.queue = create(name, map[string]string{"RedrivePolicy": redrive})
 		key := func(name string, kind dynamotypes.KeyType) dynamotypes.KeySchemaElement {
 			return dynamotypes.KeySchemaElement{AttributeName: &name, KeyType: kind}
