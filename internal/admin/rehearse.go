@@ -19,10 +19,12 @@ type Rehearsal struct {
 	Group   string `json:"group"`
 	Zone    string `json:"zone,omitempty"`
 	// Only a plan has Types, the instance types that may be launched, Longest, and the names of the user's Steps.
-	Types    []string `json:"types,omitempty"`
-	Longest  string   `json:"longest,omitempty"`
-	Steps    []string `json:"steps,omitempty"`
-	Instance string   `json:"instance,omitempty"`
+	Types   []string `json:"types,omitempty"`
+	Longest string   `json:"longest,omitempty"`
+	Steps   []string `json:"steps,omitempty"`
+	// Doubt is why the launch is likely to fail.
+	Doubt    string `json:"doubt,omitempty"`
+	Instance string `json:"instance,omitempty"`
 	// Stage is "" in the plan of a rehearsal that is not under way.
 	Stage    store.Stage     `json:"state,omitempty"`
 	Reason   string          `json:"reason,omitempty"`

@@ -106,7 +106,9 @@ func TestCommandsThatOnlyReadWriteNothingAndStartNothing(t *testing.T) {
 			before := len(in.cloud.Calls(""))
 			require.Contains(t, in.mustInvoke("replacer", `{"roll":{"verb":"`+verb+`"}}`), want)
 			for _, call := range in.cloud.Calls("")[before:] {
-				require.Regexp(t, `^(Describe|GetItem|Query)`, call.Action)
+				if !call.Mentions(`"DryRun":"true"`) {
+					require.Regexp(t, `^(Describe|GetItem|Query)`, call.Action)
+				}
 			}
 		}
 		requireReadOnly("status", `"state":"starting"`)

@@ -9,8 +9,6 @@ import (
 	"slices"
 	"time"
 
-	"al.essio.dev/pkg/shellescape"
-
 	"github.com/asg-drainer/asg-drainer/internal/alert"
 	"github.com/asg-drainer/asg-drainer/internal/cloud/asg"
 	"github.com/asg-drainer/asg-drainer/internal/config"
@@ -19,8 +17,13 @@ import (
 	"github.com/asg-drainer/asg-drainer/internal/store"
 )
 
-// echoPatience is how long a message that was put back for a second may take to return.
-const echoPatience = 20 * time.Second
+const (
+	// echoPatience is how long a message that was put back for a second may take to return.
+	echoPatience = 20 * time.Second
+	// launchPatience keeps an instance from appearing long after the person who asked has gone.
+	launchPatience = 5 * time.Minute
+	takeBack       = "aws autoscaling terminate-instance-in-auto-scaling-group --%sshould-decrement-desired-capacity --instance-id %s"
+)
 
 func (r *run) rehearsalStages() map[store.Stage]func(context.Context) (waiting string, err error) {
 	return map[store.Stage]func(context.Context) (string, error){
@@ -29,9 +32,10 @@ func (r *run) rehearsalStages() map[store.Stage]func(context.Context) (waiting s
 	}
 }
 
-// beginRehearsal never waits, so that no instance appears long after the person who asked has gone.
 func (r *run) beginRehearsal(ctx context.Context) (waiting string, err error) {
-	if why, err := r.whyNoRehearsal(ctx, r.settings, r.group); err != nil {
+	if time.Since(r.item.AskedAt) > launchPatience {
+		return "", r.enter(ctx, store.NotReplaced, "nothing was launched, since it could not begin in time: "+r.item.Reason)
+	} else if why, err := r.whyNoRehearsal(ctx, r.settings, r.group); err != nil {
 		return "", err
 	} else if why != "" {
 		return "", r.enter(ctx, store.NotReplaced, "nothing was launched, since "+why)
@@ -42,7 +46,10 @@ func (r *run) beginRehearsal(ctx context.Context) (waiting string, err error) {
 
 func (r *run) launchExtra(ctx context.Context) (waiting string, err error) {
 	refusal, err := r.addInstance(ctx)
-	if err != nil {
+	if err != nil && time.Since(r.item.StageAt) > launchPatience {
+		r.judge(launches, false, err.Error())
+		return "", r.leaveLarger(ctx, "its launch had no answer. If the group has gained an instance, run: "+fmt.Sprintf(takeBack, "", "ID"))
+	} else if err != nil {
 		return "", err
 	}
 	if r.judge(launches, refusal == "", cmp.Or(refusal, r.item.NewID+" in "+r.item.Zone)); refusal != "" {
@@ -56,11 +63,11 @@ func (r *run) watchExtra(ctx context.Context) (waiting string, err error) {
 	if member.State == "" && age < staleReads && !r.hasFinding(raisesSize) {
 		return "waiting for the group to show " + r.item.NewID, nil
 	} else if !member.Counts() {
-		r.judge(passesGate, false, "the instance left the group by itself")
 		return "", r.enter(ctx, store.Draining, "")
 	}
 	if r.judgeSize(raisesSize, r.group.Desired > r.item.Rehearsal.Size); r.group.Surplus() > 0 {
 		// Auto Scaling is about to choose an instance to terminate, and it must be this one.
+		r.note(passesGate, store.Skip, "the group had no room for the instance")
 		return "", r.enter(ctx, store.Terminating, "")
 	}
 	if r.settings.Role == config.External {
@@ -110,11 +117,16 @@ func (r *run) terminateExtra(ctx context.Context) (waiting string, err error) {
 	} else if time.Since(r.item.TerminatedAt) < staleReads {
 		return "waiting for the group to show whether it has taken the termination", nil
 	}
-	if err = r.terminate(ctx, r.item.NewID); asg.RefusalOf(err) != "" {
+	switch err = r.terminate(ctx, r.item.NewID); {
+	case asg.RefusalOf(err) != "":
 		r.judge(restoresSize, false, err.Error())
-		const command = "aws autoscaling terminate-instance-in-auto-scaling-group --should-decrement-desired-capacity --instance-id "
-		return "", r.leaveLarger(ctx, r.item.NewID+" is still there. Run: "+command+r.item.NewID)
-	} else if err != nil {
+		shrinks, sizeErr := r.isOneTooLarge(ctx)
+		command := fmt.Sprintf(takeBack, map[bool]string{false: "no-"}[shrinks], r.item.NewID)
+		return "", cmp.Or(sizeErr, r.leaveLarger(ctx, r.item.NewID+" is still there. Run: "+command))
+	case asg.IsThrottle(err):
+		r.item.TerminatedAt = time.Time{}
+		return "", errors.Join(err, r.save(ctx))
+	case err != nil:
 		return "", err
 	}
 	return "", r.enter(ctx, store.Draining, "")
@@ -135,11 +147,17 @@ func (r *run) awaitExtrasEnd(ctx context.Context) (waiting string, err error) {
 	record, err := r.Table.Record(ctx, event.Terminating, item.NewID)
 	if member := r.group.Member(item.NewID); err != nil {
 		return "", err
+	} else if member.Counts() && time.Since(item.TerminatedAt) > staleReads {
+		// It was missing only from a stale description, or has been in standby.
+		return "", r.enter(ctx, store.Booting, "")
+	} else if member.State == "" && item.TerminatedAt.IsZero() && time.Since(item.StageAt) < staleReads {
+		return "waiting to see whether it has really left the group", nil
 	} else if record.IsOpen() {
 		return "waiting for its drain: " + cmp.Or(record.Waiting, record.Step, "it has just begun"), nil
 	} else if member.IsLeaving() || member.Counts() {
 		return "waiting for it to terminate", nil
 	}
+	r.judge(passesGate, false, "the instance went before it was in service")
 	r.judgeMessage(hookMessage, record)
 	r.judgeOutcome(drains, record, store.Drained)
 	r.judgeSize(restoresSize, r.group.Desired == item.Rehearsal.Size)
@@ -154,8 +172,8 @@ func (r *run) awaitExtrasEnd(ctx context.Context) (waiting string, err error) {
 	}
 	if item.TerminatedAt.IsZero() && r.group.Desired > item.Rehearsal.Size {
 		// Which of the instances since then stands in for ours, there is no telling.
-		return "", r.leaveLarger(ctx, fmt.Sprintf("%s left by itself, and Auto Scaling has launched another for it. Run: aws autoscaling "+
-			"set-desired-capacity --auto-scaling-group-name %s --desired-capacity %d", item.NewID, shellescape.Quote(item.Group), r.group.Desired-1))
+		const format = "%s left by itself, and Auto Scaling has launched another for it. Find that one, and run: %s"
+		return "", r.leaveLarger(ctx, fmt.Sprintf(format, item.NewID, fmt.Sprintf(takeBack, "", "ID")))
 	}
 	if slices.ContainsFunc(item.Rehearsal.Findings, func(f store.Finding) bool { return f.Result == store.Fail }) {
 		return "", r.enter(ctx, store.NotReplaced, item.NewID+" has gone")

@@ -88,7 +88,9 @@ func (r Replacer) planRehearsal(ctx context.Context, plan *admin.Rehearsal) erro
 	for _, template := range templates {
 		plan.Types = append(plan.Types, cmp.Or(template.InstanceType, "a type that the group chooses"))
 	}
-	return err
+	doubt, doubtErr := r.Lifecycle.WhyLaunchFails(ctx, group)
+	plan.Doubt = admin.Redact(doubt)
+	return errors.Join(err, doubtErr)
 }
 
 func (r Replacer) whyNoRehearsal(ctx context.Context, settings config.Group, group asg.Group) (string, error) {

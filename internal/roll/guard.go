@@ -41,9 +41,9 @@ func (p *pass) tryLaunch(ctx context.Context, plan *groupPlan) error {
 	if len(plan.Replace) == 0 {
 		return nil
 	}
-	why, err := p.Lifecycle.WhyLaunchDenied(ctx, p.groups[plan.Group])
+	why, err := p.Lifecycle.WhyLaunchFails(ctx, p.groups[plan.Group])
 	if why != "" {
-		plan.Refusals = append(plan.Refusals, why+"; "+asg.DeniedRemedy)
+		plan.Refusals = append(plan.Refusals, why)
 	}
 	return err
 }

@@ -119,7 +119,7 @@ func TestDoctorFindsEachServiceOutOfReachAndARoleThatCannotBePassed(t *testing.T
 	said := w.ctl(1, "doctor")
 	for _, finding := range []string{
 		`failed +drainer +lambda check\n.*not found`, `failed +replacer +secretsmanager\n.*can't find`, `monitoring\n.*errors.* does not exist`,
-		`failed +replacer +group workers\n.*iam:PassRole on resource: ` + nodeRole + `\n.*roll.nodeRoles`, `ok +drainer +ssm`, `ok +drainer +sns`,
+		`failed +replacer +group workers\n.*iam:PassRole on resource: ` + nodeRole + `.*roll.nodeRoles`, `ok +drainer +ssm`, `ok +drainer +sns`,
 	} {
 		require.Regexp(t, finding, said)
 	}
@@ -127,6 +127,10 @@ func TestDoctorFindsEachServiceOutOfReachAndARoleThatCannotBePassed(t *testing.T
 		restore := w.Cloud.Fail(service, http.StatusBadRequest, "Unreachable", "no route")
 		require.Regexp(t, `failed +drainer +`+service+`\n.*no route\n.*endpoint`, w.ctl(1, "doctor"))
 		restore()
+	}
+	for _, code := range []string{"InvalidAMIID.NotFound", "RequestLimitExceeded"} {
+		w.Cloud.Fail("ec2:RunInstances", http.StatusBadRequest, code, "EC2's own words")
+		require.Regexp(t, `failed +replacer +group workers\n.*EC2's own words`, w.ctl(1, "doctor"))
 	}
 }
 

@@ -13,13 +13,13 @@ import (
 
 // tryLaunch finds what would fail the group's first roll.
 func (v *visit) tryLaunch(ctx context.Context, group asg.Group, lifecycle *asg.Client) error {
-	why, err := lifecycle.WhyLaunchDenied(ctx, group)
+	why, err := lifecycle.WhyLaunchFails(ctx, group)
 	switch {
 	case errors.Is(err, asg.ErrNoTemplate):
 		v.find(admin.Failed, err.Error(), "Point the group at one that exists.")
 		return nil
 	case why != "":
-		v.find(admin.Failed, why, "Drains work without it. To roll or replace nodes, "+asg.DeniedRemedy+".")
+		v.find(admin.Failed, why, "Mend it before a roll. Drains do not depend on it.")
 	}
 	return err
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"github.com/aws/smithy-go"
@@ -16,9 +17,9 @@ import (
 // DeniedRemedy is what to do about a launch that is denied.
 const DeniedRemedy = "list the nodes' role in roll.nodeRoles, where a name may end with *, and deploy"
 
-// WhyLaunchDenied makes the dry run that Auto Scaling makes as whoever starts a refresh. It is "" unless IAM denies it:
-// EC2 has other objections to a request that Auto Scaling would have made whole.
-func (c *Client) WhyLaunchDenied(ctx context.Context, group Group) (string, error) {
+// WhyLaunchFails makes the dry run that Auto Scaling makes as whoever starts a refresh. It is "" unless IAM denies it
+// or the image has gone: EC2 has other objections to a request that Auto Scaling would have made whole.
+func (c *Client) WhyLaunchFails(ctx context.Context, group Group) (string, error) {
 	templates, err := c.Templates(ctx, group.Source)
 	for _, t := range templates {
 		in := &ec2.RunInstancesInput{
@@ -31,11 +32,15 @@ func (c *Client) WhyLaunchDenied(ctx context.Context, group Group) (string, erro
 			in.SubnetId = &group.Subnet
 		}
 		_, err := c.ec2.RunInstances(ctx, in)
-		if answer, isAPI := errors.AsType[smithy.APIError](err); !isAPI {
+		answer, isAPI := errors.AsType[smithy.APIError](err)
+		switch {
+		case !isAPI || retry.IsErrorRetryables(retry.DefaultRetryables).IsErrorRetryable(err).Bool():
 			return "", fmt.Errorf("trying a launch from %s: %w", t.ID, err)
-		} else if answer.ErrorCode() == "UnauthorizedOperation" {
-			const format = "the replacer may not launch from %s (instance profile: %s), so it cannot start a refresh: %s"
-			return fmt.Sprintf(format, t.ID, cmp.Or(t.Profile, "none"), Legible(answer.ErrorMessage())), nil
+		case strings.HasPrefix(answer.ErrorCode(), "InvalidAMIID."):
+			return fmt.Sprintf("nothing can be launched from %s: %s", t.ID, answer.ErrorMessage()), nil
+		case answer.ErrorCode() == "UnauthorizedOperation":
+			const format = "the replacer may not launch from %s (instance profile: %s), so it cannot roll or replace: %s; %s"
+			return fmt.Sprintf(format, t.ID, cmp.Or(t.Profile, "none"), Legible(answer.ErrorMessage()), DeniedRemedy), nil
 		}
 	}
 	return "", err
