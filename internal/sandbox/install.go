@@ -51,6 +51,9 @@ func Groups(cfg config.Config) []awssim.GroupSpec {
 			add(awssim.Attachable{Tags: b.Interface.Tags, Address: fmt.Sprintf("127.3.0.%d", n+1)})
 			spec.Attachments[len(b.Volumes)].Tags["node.k8s.amazonaws.com/no_manage"] = "true"
 		}
+		if b.Spares {
+			spec.Size++
+		}
 		groups = append(groups, spec)
 	}
 	if cfg.Discover {

@@ -141,7 +141,9 @@ func (w *World) startCloud() error {
 	}
 	w.URL, w.log = "http://"+listener.Addr().String(), slog.New(slog.NewTextHandler(log, nil))
 	w.Fleet = kubelet.New(w.log)
-	w.Cloud = awssim.New(awssim.Options{URL: w.URL, CallLog: calls, OnPower: w.onPower})
+	w.Cloud = awssim.New(awssim.Options{
+		URL: w.URL, CallLog: calls, OnPower: w.onPower, DataDir: filepath.Join(w.options.Dir, "volumes"), BootTime: w.options.BootTime,
+	})
 
 	routes := http.NewServeMux()
 	routes.Handle("/", w.Cloud)

@@ -19,6 +19,11 @@ type Attachable struct {
 	// KMSKey is a customer-managed key, on which whoever attaches it needs a grant.
 	KMSKey      string
 	MultiAttach bool
+	// Type is gp3 and GiB is 8, if they are not given.
+	Type                  string
+	GiB, IOPS, Throughput int
+	// state is creating or error until a new volume can be used. token is its client token.
+	state, token string
 
 	Holder              string
 	Device              string
@@ -52,7 +57,7 @@ func (c *Cloud) create(a Attachable) (id string) {
 	if holder := c.instances[a.Holder]; holder != nil {
 		a.Zone, a.Attached, a.Device = holder.Zone, true, cmp.Or(a.Device, "1")
 	}
-	a.Tags = maps.Clone(a.Tags)
+	a.Tags, a.Type, a.GiB = maps.Clone(a.Tags), cmp.Or(a.Type, "gp3"), cmp.Or(a.GiB, 8)
 	c.attachables = append(c.attachables, &a)
 	return a.ID
 }
@@ -93,7 +98,7 @@ func (c *Cloud) attach(r *request) ([]byte, *apiError) {
 	case i == nil:
 		return nil, refuse("InvalidInstanceID.NotFound", "The instance does not exist")
 	case a == nil:
-		return nil, refuse("InvalidVolume.NotFound", "The volume or interface does not exist")
+		return nil, noVolume
 	}
 	if denied := r.authorize("ec2:"+r.action, resource{a.arn(), withTags("aws:ResourceTag/", a.Tags, map[string]string{})}); denied != nil {
 		return nil, denied
@@ -101,6 +106,8 @@ func (c *Cloud) attach(r *request) ([]byte, *apiError) {
 	switch {
 	case a.Zone != i.Zone:
 		return nil, refuse("InvalidVolume.ZoneMismatch", fmt.Sprintf("'%s' is not in the same availability zone as instance '%s'", a.ID, i.ID))
+	case a.state != "":
+		return nil, refuse("IncorrectState", a.ID+" is not 'available'.")
 	case i.Power != "running" && i.Power != "stopped":
 		return nil, refuse("IncorrectState", fmt.Sprintf("Instance '%s' is not 'running'.", i.ID))
 	case a.Holder != "" && !a.MultiAttach:
@@ -133,7 +140,7 @@ func (c *Cloud) instanceResource(r *request) resource {
 }
 
 func (a *Attachable) describe() element {
-	status, state, attachment := "available", "attaching", element("")
+	status, state, attachment := cmp.Or(a.state, "available"), "attaching", element("")
 	if a.Attached {
 		state = "attached"
 	}
@@ -151,6 +158,7 @@ func (a *Attachable) describe() element {
 		attachment = wrap("item", attachment, leaf("volumeId", a.ID), leaf("device", a.Device))
 	}
 	return shared + leaf("volumeId", a.ID) + leaf("kmsKeyId", a.KMSKey) +
+		leaf("volumeType", a.Type) + count("size", a.GiB) + count("iops", a.IOPS) + count("throughput", a.Throughput) +
 		flag("multiAttachEnabled", a.MultiAttach) + wrap("attachmentSet", attachment)
 }
 
@@ -161,7 +169,7 @@ func (c *Cloud) describeAttachables(r *request) ([]byte, *apiError) {
 		set = "volumeSet"
 	}
 	if slices.ContainsFunc(named, func(id string) bool { return c.attachable(id) == nil }) {
-		return nil, refuse("InvalidVolume.NotFound", "The volume or interface does not exist")
+		return nil, noVolume
 	}
 	var items []element
 	for _, a := range c.attachables {
@@ -176,20 +184,6 @@ func (c *Cloud) describeAttachables(r *request) ([]byte, *apiError) {
 		}
 	}
 	return pagedByEC2(r, set, items)
-}
-
-func (c *Cloud) createVolume(r *request) ([]byte, *apiError) {
-	volume := Attachable{
-		Zone: r.form.Get("AvailabilityZone"), Tags: map[string]string{},
-		KMSKey: r.form.Get("KmsKeyId"), MultiAttach: r.form.Get("MultiAttachEnabled") == "true",
-	}
-	for n := 1; r.form.Has(fmt.Sprintf("TagSpecification.1.Tag.%d.Key", n)); n++ {
-		volume.Tags[r.form.Get(fmt.Sprintf("TagSpecification.1.Tag.%d.Key", n))] = r.form.Get(fmt.Sprintf("TagSpecification.1.Tag.%d.Value", n))
-	}
-	if volume.Zone == "" {
-		return nil, refuse("MissingParameter", "The request must contain the parameter zone")
-	}
-	return join(c.attachable(c.create(volume)).describe()), nil
 }
 
 // setDeleteOnTermination serves ModifyInstanceAttribute and ModifyNetworkInterfaceAttribute.

@@ -26,6 +26,10 @@ type Options struct {
 	URL string
 	// CallLog receives one JSON line for each call.
 	CallLog io.Writer
+	// DataDir holds a folder for the contents of each volume and snapshot. With none, they have no contents.
+	DataDir string
+	// BootTime is how long a new instance takes to pass its status check.
+	BootTime time.Duration
 	// OnPower hears of each change in an instance's EC2 state. It must not block or call back.
 	OnPower func(Instance)
 }
@@ -69,6 +73,7 @@ type Cloud struct {
 	concurrency  int
 	invoking     int
 	billed       time.Duration
+	snapshots    []*Snapshot
 	network      Network
 	quirks       Quirks
 }

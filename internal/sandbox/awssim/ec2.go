@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 )
 
 func ec2Operations() map[string]operation {
@@ -24,6 +25,13 @@ func ec2Operations() map[string]operation {
 		"RunInstances":                    {run: (*Cloud).dryRun, resource: (*Cloud).launchResource},
 		"DescribeRouteTables":             {run: (*Cloud).describeRouteTables},
 		"DescribeVpcEndpoints":            {run: (*Cloud).describeEndpoints},
+		"DeleteVolume":                    {run: (*Cloud).deleteVolume},
+		"CreateTags":                      {run: (*Cloud).tagAttachable},
+		"DeleteTags":                      {run: (*Cloud).tagAttachable},
+		"CreateSnapshot":                  {run: (*Cloud).createSnapshot, resource: (*Cloud).volumeResource},
+		"DescribeSnapshots":               {run: (*Cloud).describeSnapshots},
+		"DeleteSnapshot":                  {run: (*Cloud).deleteSnapshot, resource: (*Cloud).snapshotResource},
+		"DescribeInstanceStatus":          {run: (*Cloud).describeStatus},
 		"TerminateInstances":              {run: (*Cloud).terminateInstances},
 	}
 }
@@ -133,4 +141,16 @@ func (c *Cloud) terminateInstances(r *request) ([]byte, *apiError) {
 		changes = append(changes, wrap("item", leaf("instanceId", i.ID), previous, i.power("currentState")))
 	}
 	return join(wrap("instancesSet", changes...)), err
+}
+
+func (c *Cloud) describeStatus(r *request) ([]byte, *apiError) {
+	instances, err := c.namedInstances(r)
+	var items []element
+	for _, i := range instances {
+		status := map[bool]string{true: "ok", false: "initializing"}[time.Since(i.LaunchedAt) >= c.options.BootTime]
+		if i.Power == "running" {
+			items = append(items, wrap("item", leaf("instanceId", i.ID), wrap("instanceStatus", leaf("status", status))))
+		}
+	}
+	return join(wrap("instanceStatusSet", items...)), err
 }

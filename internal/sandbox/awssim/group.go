@@ -220,6 +220,7 @@ func (c *Cloud) setPower(i *instance, state string) {
 	if i.Power = state; state == "terminated" {
 		c.shed(i)
 	}
+	c.emit(envelope("aws.ec2", "EC2 Instance State-change Notification", mustJSON(map[string]string{"instance-id": i.ID, "state": state})))
 	if c.options.OnPower != nil {
 		c.options.OnPower(i.Instance)
 	}

@@ -2,10 +2,15 @@ package awssim
 
 import "time"
 
-// Quirks are ways in which AWS may differ from what its documentation leaves one to assume.
+// Quirks are ways in which AWS may be slow, fail later, or differ from what its documentation leaves one to assume.
 type Quirks struct {
 	// TagLag is how long DescribeTags still shows a tag that has been deleted.
 	TagLag time.Duration
+	// SnapshotTime is how long a snapshot is pending, if not a moment. SnapshotError is what it then fails with.
+	SnapshotTime  time.Duration
+	SnapshotError string
+	// DisabledKey is a key under which a new volume is accepted, and then fails.
+	DisabledKey string
 	// NoAction is the start of the error for a lifecycle action that does not exist.
 	NoAction string
 	// UserRequest is the cause in the activity of a termination that names its instance.
