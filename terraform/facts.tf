@@ -11,6 +11,7 @@ locals {
     key => anytrue(flatten([for phase in local.step_keys : [for step in group[phase] : contains(keys(step), "script")]]))
   }
   has_interface   = { for key, group in local.groups : key => contains(keys(group), "interface.tags") }
+  has_snapshots   = { for key, group in local.groups : key => contains(keys(group), "snapshots.keep") }
   has_attachments = { for key, group in local.groups : key => length(group.volumes) > 0 || local.has_interface[key] }
 
   any_group = {
@@ -27,6 +28,8 @@ locals {
     vpc           = contains(module.settings.given, "network.vpcId")
     discover      = local.shared.discover
     attachments   = anytrue(values(local.has_attachments))
+    snapshots     = anytrue(values(local.has_snapshots))
+    spares        = anytrue([for group in values(local.groups) : try(group.spares, false)])
     balancers     = anytrue([for p in local.profiles : lower(p["drain.loadBalancers"]) == "watch"])
     rebalance     = local.any_group["replace.onRebalance"]
     maintenance   = local.any_group["replace.onMaintenance"]
@@ -69,7 +72,9 @@ locals {
   # how many names and sets of tags they bring. Twelve of the longest fit in one policy.
   group_keys = keys(local.groups)
   weights = [
-    for key in local.group_keys : 1 + length(local.groups[key].volumes) + (local.has_interface[key] ? 1 : 0) + (local.has_script[key] ? 1 : 0)
+    for key in local.group_keys : sum([
+      1, length(local.groups[key].volumes) * (local.has_snapshots[key] ? 2 : 1), local.has_interface[key] ? 1 : 0, local.has_script[key] ? 1 : 0,
+    ])
   ]
   share_weight = max(12, ceil(sum(concat([0], local.weights)) / local.numbers.maxManaged))
   shares = {
@@ -89,6 +94,7 @@ locals {
   share_tags = {
     for share, members in local.shares : share => {
       volumeTags    = flatten([for key in members : [for volume in local.groups[key].volumes : volume.tags]])
+      snapshotTags  = flatten([for key in members : [for volume in local.groups[key].volumes : volume.tags] if local.has_snapshots[key]])
       interfaceTags = [for key in members : local.groups[key]["interface.tags"] if local.has_interface[key]]
     }
   }

@@ -16,7 +16,9 @@ type Command struct {
 	Roll     *RollRequest     `json:"roll,omitempty"`
 	Replace  *ReplaceRequest  `json:"replace,omitempty"`
 	Rehearse *RehearseRequest `json:"rehearse,omitempty"`
-	// Unhook removes the hooks of every discovered group.
+	// Members lists the stateful members.
+	Members bool `json:"members,omitempty"`
+	// Unhook removes the hooks of every discovered group, and our protection from the members.
 	Unhook bool `json:"unhook,omitempty"`
 }
 

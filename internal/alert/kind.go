@@ -39,6 +39,8 @@ var kinds = map[string]kind{
 	"not-ready":        {Page, "is in service, and not Ready", "is Ready, or has gone"},
 	"attach-waiting":   {Page, "cannot get its volumes or interface", "no longer waits for its attachments"},
 	"attach-refused":   {Page, "was refused its volumes or interface", "is no longer held for its attachments"},
+	"snapshot-failed":  {Page, "has no snapshot from its last move", ""},
+	"member-down":      {Page, "is on no instance", "is on an instance again"},
 	"would-delete":     {Page, "would delete a volume or interface", "is no longer held for its attachments"},
 	"quorum":           {Page, "waits for an unwell quorum", "no longer waits for its quorum"},
 	"healing":          {Notice, "is unwell, and is being replaced", ""},

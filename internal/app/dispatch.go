@@ -40,6 +40,7 @@ const (
 	rollCommand     kind = "a roll command"
 	replaceCommand  kind = "a replace command"
 	rehearseCommand kind = "a rehearse command"
+	membersCommand  kind = "a member command"
 	unhookCommand   kind = "an unhook command"
 )
 
@@ -61,6 +62,8 @@ func (p payload) kind() kind {
 		return replaceCommand
 	case p.Rehearse != nil:
 		return rehearseCommand
+	case p.Members:
+		return membersCommand
 	case p.Unhook:
 		return unhookCommand
 	}
@@ -129,7 +132,7 @@ type nothing struct{}
 // shared is what both functions serve.
 func (env Environment) shared(r *runner.Runner, balancers *targets.Client, concurrency *quota.Lambda) dispatch {
 	operator := console.Console{
-		Config: env.Config, Resources: env.Resources, Cluster: env.Cluster, Checker: env.checker(r.Lifecycle), Runner: r,
+		Config: env.Config, Resources: env.Resources, Cluster: env.Cluster, Checker: env.checker(r), Runner: r,
 		AWS: env.AWS, Targets: balancers, Quota: concurrency,
 	}
 	return dispatch{

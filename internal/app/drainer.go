@@ -30,7 +30,7 @@ func Drainer(env Environment) lambda.Handler {
 		Table:         r.Table,
 		Observed:      r.Table.Observed(cfg.Cluster.Name),
 		Rolls:         failure.Reporter{Table: r.Table, SQS: r.Queue.Client, LaunchQueue: env.Resources.LaunchQueue},
-		Health:        env.checker(r.Lifecycle),
+		Health:        env.checker(r),
 		UserSteps:     userstep.New(env.AWS),
 	}
 	notices := interruption.Notices{

@@ -19,6 +19,7 @@ import (
 	"github.com/asg-drainer/asg-drainer/internal/followup"
 	"github.com/asg-drainer/asg-drainer/internal/heal"
 	"github.com/asg-drainer/asg-drainer/internal/launch"
+	"github.com/asg-drainer/asg-drainer/internal/member"
 	"github.com/asg-drainer/asg-drainer/internal/replace"
 	"github.com/asg-drainer/asg-drainer/internal/roll"
 	"github.com/asg-drainer/asg-drainer/internal/roll/failure"
@@ -30,18 +31,20 @@ import (
 func Replacer(env Environment) lambda.Handler {
 	cfg := env.Config
 	r := env.runner(event.Launching, cfg.ReplacerTiming(), env.Resources.LaunchQueue)
-	checker := env.checker(r.Lifecycle)
+	checker := env.checker(r)
 	verdicts := judge.Judge{
 		Lifecycle: r.Lifecycle, Alarms: alarm.Reader{Client: cloudwatch.NewFromConfig(env.AWS)}, Cluster: env.Cluster, Table: r.Table,
 	}
+	mover := member.Mover{Checker: checker, Installation: cfg.Name, Groups: cfg.Groups, Alerts: r.Alerts, Log: r.Log}
 	roller := &roll.Roller{
 		Installation: cfg.Name, Groups: cfg.Groups, MaxGroups: cfg.RollMaxGroups, MaxConcurrent: cfg.MaxConcurrent,
 		Hook: cfg.TerminateHook(), Hooks: func(g config.Group) []event.HookSpec { return event.Hooks(cfg, g) }, Timing: r.Timing, Judge: verdicts,
-		Lifecycle: r.Lifecycle, Health: checker, Cluster: env.Cluster, Table: r.Table, Alerts: r.Alerts, Log: r.Log,
+		Lifecycle: r.Lifecycle, Health: checker, Cluster: env.Cluster, Table: r.Table, Alerts: r.Alerts, Log: r.Log, Mover: mover,
 	}
 	flow := &launch.Flow{
 		Installation: cfg.Name, Settings: cfg.Group, Cluster: env.Cluster, Lifecycle: r.Lifecycle, Volumes: checker.Volumes,
 		Table: r.Table, Observed: r.Table.Observed(cfg.Cluster.Name), Roller: roller, Judge: verdicts, Health: checker, Groups: cfg.Groups,
+		Mover: mover,
 	}
 	replacer := replace.Replacer{
 		Groups: cfg.Groups, Hook: cfg.TerminateHook(), Lifecycle: r.Lifecycle, Health: checker, Cluster: env.Cluster, Table: r.Table,
@@ -58,13 +61,14 @@ func Replacer(env Environment) lambda.Handler {
 		Config: cfg, Resources: env.Resources, Lifecycle: r.Lifecycle, Table: r.Table, Alerts: r.Alerts, Log: r.Log,
 	}
 	poster := webhook.Poster{Secrets: secretsmanager.NewFromConfig(env.AWS), Secret: cfg.Alerts.WebhookSecret}
-	r.Plan, r.Peek = flow.Plan, flow.Peek
+	r.Plan, r.Peek, r.PoweredOff = flow.Plan, flow.Peek, mover.PoweredOff
 	r.Reconcile = func(ctx context.Context, group string) (bool, error) {
 		rolling, rollErr := roller.Hint(ctx, group)
 		replacing, replaceErr := replacer.Advance(ctx)
 		return rolling || replacing, errors.Join(rollErr, replaceErr)
 	}
 	r.Chores = []runner.Chore{
+		{Name: "members", Do: mover.Sweep},
 		{Name: "healing", Do: healer.Sweep}, {Name: "rolls", Do: roller.Sweep}, {Name: "discovery", Do: discoverer.Sweep},
 		{Name: "replacements", Do: func(ctx context.Context) error { _, err := replacer.Advance(ctx); return err }},
 		{Name: "all-clears", Do: follower.Sweep},
@@ -80,9 +84,10 @@ func Replacer(env Environment) lambda.Handler {
 	serves[rehearseCommand] = handler(func(ctx context.Context, command admin.Command) (admin.Rehearsal, error) {
 		return replacer.Rehearse(ctx, *command.Rehearse), nil
 	})
+	serves[membersCommand] = handler(func(ctx context.Context, _ nothing) (admin.Members, error) { return mover.List(ctx), nil })
 	serves[unhookCommand] = handler(func(ctx context.Context, _ nothing) (nothing, error) {
-		if !cfg.Discover {
-			return nothing{}, nil
+		if err := mover.Release(ctx); err != nil || !cfg.Discover {
+			return nothing{}, err
 		}
 		return nothing{}, discoverer.RemoveAll(ctx, time.Now().Add(time.Hour))
 	})

@@ -40,8 +40,8 @@ func (env Environment) runner(transition event.Transition, timing config.Timing,
 }
 
 // checker returns what finds a member's attachments and probes its health.
-func (env Environment) checker(instances *asg.Client) health.Checker {
-	return health.Checker{Lifecycle: instances, Volumes: volume.Client{EC2: ec2.NewFromConfig(env.AWS)}}
+func (env Environment) checker(r *runner.Runner) health.Checker {
+	return health.Checker{Lifecycle: r.Lifecycle, Volumes: volume.Client{EC2: ec2.NewFromConfig(env.AWS)}, Table: r.Table}
 }
 
 func (env Environment) targets(table *store.Table) targets.Client {

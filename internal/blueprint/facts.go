@@ -22,6 +22,8 @@ const (
 	vpc         feature = "vpc"
 	discover    feature = "discover"
 	attachments feature = "attachments"
+	snapshots   feature = "snapshots"
+	spares      feature = "spares"
 	balancers   feature = "balancers"
 	rebalance   feature = "rebalance"
 	maintenance feature = "maintenance"
@@ -49,13 +51,14 @@ const (
 	alarmNames      list = "alarmNames"
 )
 
-// These lists are of the groups that share one policy. The last two hold sets of tags.
+// These lists are of the groups that share one policy. The last three hold sets of tags.
 const (
 	groups          list = "groups"
 	scriptGroups    list = "scriptGroups"
 	volumeGroups    list = "volumeGroups"
 	interfaceGroups list = "interfaceGroups"
 	volumeTags      list = "volumeTags"
+	snapshotTags    list = "snapshotTags"
 	interfaceTags   list = "interfaceTags"
 )
 
@@ -93,6 +96,8 @@ func (b Blueprint) factsOf(site Site) facts {
 	has := map[feature]bool{
 		always: true, eks: cfg.Cluster.IsEKS(), vpc: cfg.Network.VPCID != "", discover: cfg.Discover,
 		attachments:   cfg.AnyGroup(func(g config.Group) bool { return !g.Attachments.IsEmpty() }),
+		snapshots:     cfg.AnyGroup(func(g config.Group) bool { return g.Attachments.KeepSnapshots > 0 }),
+		spares:        cfg.AnyGroup(func(g config.Group) bool { return g.Attachments.Spares }),
 		balancers:     cfg.AnyGroup(func(g config.Group) bool { return g.Drain.WatchTargets }),
 		rebalance:     cfg.AnyGroup(func(g config.Group) bool { return g.Replace.OnRebalance }),
 		maintenance:   cfg.AnyGroup(func(g config.Group) bool { return g.Replace.OnMaintenance }),
@@ -124,6 +129,9 @@ func (f facts) about(some []config.Group) facts {
 		}
 		for _, volume := range volumes {
 			f.tags[volumeTags] = append(f.tags[volumeTags], volume.Tags)
+			if group.Attachments.KeepSnapshots > 0 {
+				f.tags[snapshotTags] = append(f.tags[snapshotTags], volume.Tags)
+			}
 		}
 		if nic.Tags != nil {
 			f.tags[interfaceTags] = append(f.tags[interfaceTags], nic.Tags)

@@ -91,6 +91,7 @@ var policies = map[string][]grant{
 		allow().on(groupARN(each)).forEach(groups),
 		allow("ec2:AttachVolume").on(arn("ec2", "volume/*")).tagged(volumeTags),
 		onMembers("ec2:AttachVolume", "aws:ResourceTag", volumeGroups),
+		allow("ec2:CreateSnapshot").on(arn("ec2", "volume/*")).tagged(snapshotTags),
 		allow("ec2:AttachNetworkInterface").on(arn("ec2", "network-interface/*")).tagged(interfaceTags),
 		onMembers("ec2:AttachNetworkInterface", "aws:ResourceTag", interfaceGroups),
 	},
@@ -159,6 +160,8 @@ var ofDrainer = []grant{
 		with(balancers),
 }
 
+var anySnapshot = publicARN("ec2", "snapshot/*")
+
 var ofReplacer = []grant{
 	allow("autoscaling:DescribeInstanceRefreshes", "ec2:DescribeLaunchTemplateVersions", "ec2:DescribeInstanceTypes",
 		"autoscaling:DescribeScalingActivities"),
@@ -182,6 +185,12 @@ var ofReplacer = []grant{
 	allow("kms:CreateGrant").on(each).forEach(kmsKeys).when("Bool", "kms:GrantIsForAWSResource", "true"),
 	allow("kms:Decrypt", "kms:DescribeKey", "kms:GenerateDataKeyWithoutPlaintext", "kms:ReEncryptFrom", "kms:ReEncryptTo").
 		on(each).forEach(kmsKeys).when("StringLike", "kms:ViaService", "ec2.*.amazonaws.com*"),
+	allow("ec2:DescribeSnapshots").with(snapshots),
+	// CreateSnapshot is authorised on its volume too. A snapshot's ARN has no account.
+	allow("ec2:CreateSnapshot").on(anySnapshot).with(snapshots).when("StringEquals", "aws:RequestTag/"+config.SnapshotTag, "{name}"),
+	allow("ec2:CreateTags").on(anySnapshot).with(snapshots).when("StringEquals", "ec2:CreateAction", "CreateSnapshot"),
+	allow("ec2:DeleteSnapshot").on(anySnapshot).with(snapshots).when("StringEquals", "aws:ResourceTag/"+config.SnapshotTag, "{name}"),
+	allow("ec2:DescribeInstanceStatus").with(spares),
 	allow("secretsmanager:GetSecretValue").on(each).forEach(webhookSecret),
 }
 

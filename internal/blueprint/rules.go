@@ -33,6 +33,8 @@ var rules = []Rule{
 		from("aws.health", event.Health).where(map[string][]string{"service": {"EC2"}, "eventTypeCategory": {"scheduledChange"}})},
 	{"Refresh", LaunchQueue, always, none, from("aws.autoscaling", event.RefreshPrefix+"Started", event.RefreshPrefix+"Checkpoint Reached",
 		event.RefreshPrefix+"Succeeded", event.RefreshPrefix+"Failed", event.RefreshPrefix+"Cancelled")},
+	{"PowerOff", LaunchQueue, spares, none,
+		from("aws.ec2", event.PowerChange).where(map[string][]string{"state": {"shutting-down", "terminated"}})},
 	{"AlarmChange", LaunchQueue, alarms, alarmNames,
 		from("aws.cloudwatch", event.AlarmChange).where(map[string][]string{"alarmName": {each}})},
 	{"LaunchChange", LaunchQueue, autoRolls, none, Pattern{

@@ -66,7 +66,10 @@ func TestErrorsNameTheLineAndTheFix(t *testing.T) {
 		inVPC + "ingress: [{securityGroupId: sg-01234567}, {securityGroupId: sg-01234567, port: 443}]}": `network.ingress[1]`,
 		inVPC + "ingress: [{securityGroupId: sg-01234567}], securityGroupIds: [sg-01234568]}":           `remove it, or remove securityGroupIds`,
 		"roll: {nodeRoles: ['arn:aws:iam::111122223333:role/*']}":                                       `roll.nodeRoles`,
-		"roll: {maxGroups: 0}": `drainer.yaml:6: roll.maxGroups: "0" is not valid`,
+		"    snapshots: {keep: 3}": `nothing to take snapshots of`,
+		"    snapshots: {keep: 0}": `groups[0].snapshots.keep: "0" is not valid`,
+		"    spares: true":         `a spare has nothing to take over`,
+		"roll: {maxGroups: 0}":     `drainer.yaml:6: roll.maxGroups: "0" is not valid`,
 		"drain: {maxConcurrent: 0}": `drainer.yaml:6: drain.maxConcurrent: ` +
 			`"0" is not valid; write a count`,
 		"drain: {onDeadline: force}": `write one of hold retain delete terminate`,
@@ -194,6 +197,8 @@ groups:
     role: control-plane
     quorum: etcd
     slotTag: slot
+    spares: true
+    snapshots: {keep: 2}
     volumes: [{tags: {member: "1"}, device: /dev/sdf}]
     interface: {tags: {member: a}}
     attach: {maxAbandons: 0}

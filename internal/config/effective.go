@@ -120,6 +120,12 @@ func (g Group) spell() *yaml.Node {
 	if b.Interface.Tags != nil {
 		e.section("interface", mapping().tags(b.Interface.Tags).flag("vpcCni", b.Interface.VPCCNI))
 	}
+	if b.KeepSnapshots > 0 {
+		e.section("snapshots", mapping().count("keep", b.KeepSnapshots))
+	}
+	if !b.IsEmpty() {
+		e.flag("spares", b.Spares)
+	}
 	g.Settings.spell(e, mapping(), mapping())
 	return &e.Node
 }

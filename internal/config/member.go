@@ -39,6 +39,21 @@ type Attachments struct {
 	Interface Interface
 	// SlotTag tells one member's set from another's in a group of several.
 	SlotTag string
+	// KeepSnapshots is how many good ones each volume keeps. With zero, none are taken.
+	KeepSnapshots int
+	// Spares lets the group have instances in service that hold nothing.
+	Spares bool
+}
+
+// SnapshotTag marks the snapshots that an installation has taken. Its value is the installation's name.
+const SnapshotTag = "asg-drainer/snapshot-by"
+
+// MemberName is the group's name, and in a group of several also the slot.
+func MemberName(group, slot string) string {
+	if slot == "" {
+		return group
+	}
+	return group + "/" + slot
 }
 
 // IsEmpty reports whether nothing follows the group's members.
@@ -153,6 +168,8 @@ func (g *Group) memberKeys() keys {
 		"volumes":   list(0, 10, g.Attachments.readVolume),
 		"interface": g.Attachments.Interface.read,
 		"slotTag":   text(&g.Attachments.SlotTag, tagText+`{1,128}`, "a tag's key, such as slot"),
+		"snapshots": func(v value) error { return keys{"keep": number(&g.Attachments.KeepSnapshots, 1, 100)}.read(v, "keep") },
+		"spares":    boolean(&g.Attachments.Spares),
 	}
 }
 
@@ -167,6 +184,10 @@ func (g *Group) check() error {
 		return errors.New("an external instance has no Node to judge it by; add health.probe")
 	case g.Attachments.SlotTag != "" && g.Attachments.IsEmpty():
 		return errors.New("slotTag has nothing to tell apart; add volumes or interface")
+	case g.Attachments.KeepSnapshots > 0 && len(g.Attachments.Volumes) == 0:
+		return errors.New("there is nothing to take snapshots of; add volumes")
+	case g.Attachments.Spares && g.Attachments.IsEmpty():
+		return errors.New("a spare has nothing to take over; add volumes or interface")
 	}
 	return g.Roll.check()
 }

@@ -17,6 +17,8 @@ type Event struct {
 	Notice    *Notice
 	Reconcile *Reconcile
 	Echo      *Echo
+	// PoweredOff is an instance that may be off, or about to be.
+	PoweredOff string
 	// Ignore says why a well-formed message needs nothing from us.
 	Ignore string
 }
@@ -74,6 +76,8 @@ func parseEventBridge(e envelope) (Event, error) {
 		return parseSpot(e)
 	case Rebalance:
 		return parseRebalance(e)
+	case PowerChange:
+		return parsePower(e.Detail)
 	case Health:
 		return parseHealth(e)
 	case APICall, ParameterChange, AlarmChange:

@@ -30,7 +30,8 @@ func FuzzParse(f *testing.F) {
 			return
 		}
 		kinds := []bool{
-			parsed.Hook != nil, parsed.Reclaim != nil, parsed.Notice != nil, parsed.Reconcile != nil, parsed.Echo != nil, parsed.Ignore != "",
+			parsed.Hook != nil, parsed.Reclaim != nil, parsed.Notice != nil, parsed.Reconcile != nil, parsed.Echo != nil,
+			parsed.PoweredOff != "", parsed.Ignore != "",
 		}
 		require.Len(t, slices.DeleteFunc(kinds, func(set bool) bool { return !set }), 1)
 		if hook := parsed.Hook; hook != nil {

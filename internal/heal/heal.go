@@ -97,7 +97,8 @@ func (h Healer) examine(ctx context.Context, settings config.Group, notReady fun
 		if err != nil {
 			return g, err
 		}
-		if age := min(time.Since(m.Machine.LaunchedAt), time.Since(launch.EndedAt)); age >= config.Find(h.Groups, m.Group).Health.Grace {
+		age := min(time.Since(m.Machine.LaunchedAt), time.Since(launch.EndedAt), time.Since(m.SeatedAt))
+		if age >= config.Find(h.Groups, m.Group).Health.Grace {
 			g.failing = append(g.failing, *m)
 		}
 	}

@@ -79,7 +79,8 @@ func (n Notices) replace(ctx context.Context, log *slog.Logger, member asg.Membe
 }
 
 func (n Notices) obstacle(ctx context.Context, member asg.Member) (string, error) {
-	if member.Protected {
+	// A member of a group with spares has our own protection.
+	if member.Protected && !config.Find(n.Groups, member.Group).Attachments.Spares {
 		return "it is protected from scale-in", nil
 	}
 	if freeze, err := n.Table.Freeze(ctx); err != nil || freeze.IsOn() {

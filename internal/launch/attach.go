@@ -19,7 +19,7 @@ const maxAttachPoll = 5 * time.Second
 // attach never touches the Kubernetes API, which may be waiting for this very disk.
 func (l *launch) attach(ctx context.Context) (runner.Wait, error) {
 	state := &l.record.Launch
-	if l.settings.Attachments.IsEmpty() || state.Attached != nil {
+	if l.settings.Attachments.IsEmpty() || l.settings.Attachments.Spares || state.Attached != nil {
 		return runner.Done, nil
 	}
 	waiting, err := l.attachOnce(ctx)
@@ -68,6 +68,12 @@ func (l *launch) attachOnce(ctx context.Context) (waiting string, err error) {
 			return l.awaitSet(ctx, []volume.Set{set}, nil)
 		}
 	}
+	if !set.HasHolder(id) {
+		if waiting, err := l.Mover.Prepare(ctx, l.settings, set); waiting != "" || err != nil {
+			state.FreeAt = time.Time{}
+			return waiting, err
+		}
+	}
 	if state.FreeAt.IsZero() {
 		state.FreeAt = time.Now()
 	}
@@ -95,6 +101,9 @@ func (l *launch) attachOnce(ctx context.Context) (waiting string, err error) {
 		l.noteAsked(item)
 	}
 	if waiting == "" {
+		if err := l.Mover.Finish(ctx, l.settings, set); err != nil {
+			return "", err
+		}
 		state.Attached = set.IDs()
 		l.job.Log().Info("attached", "detail", strings.Join(state.Attached, ", "))
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/asg-drainer/asg-drainer/internal/cloud/volume"
 	"github.com/asg-drainer/asg-drainer/internal/config"
 	"github.com/asg-drainer/asg-drainer/internal/kube/cluster"
+	"github.com/asg-drainer/asg-drainer/internal/member"
 	"github.com/asg-drainer/asg-drainer/internal/roll/judge"
 	"github.com/asg-drainer/asg-drainer/internal/runner"
 	"github.com/asg-drainer/asg-drainer/internal/store"
@@ -36,6 +37,7 @@ type Flow struct {
 	Judge     judge.Judge
 	Health    health.Checker
 	Groups    []config.Group
+	Mover     member.Mover
 }
 
 // Plan returns the steps for one invocation.
@@ -49,6 +51,7 @@ func (f *Flow) Plan(job *runner.Job) runner.Plan {
 			{Name: judgeStep, Run: l.awaitVerdict},
 			{Name: "give-up", Run: l.giveUp},
 		},
+		After:  l.afterwards(),
 		Failed: func(_ context.Context, err error) error { return cluster.Explain(err) },
 		Close:  l.kube.Close,
 	}

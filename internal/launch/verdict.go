@@ -97,7 +97,8 @@ func (l *launch) judge(ctx context.Context, roll store.Roll, began time.Time) (d
 
 // quorumDoubt holds the instance until the quorum can spare whichever member the refresh chooses next.
 func (l *launch) quorumDoubt(ctx context.Context, roll store.Roll, began time.Time) (string, error) {
-	if l.settings.Quorum == "" {
+	// Where there are spares, a refresh chooses no member.
+	if l.settings.Quorum == "" || l.settings.Attachments.Spares {
 		return "", nil
 	}
 	members, err := l.Lifecycle.Members(ctx, roll.Remaining...)

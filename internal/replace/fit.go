@@ -2,6 +2,7 @@ package replace
 
 import (
 	"context"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -14,7 +15,8 @@ import (
 func (r Replacer) WhyUnfit(ctx context.Context, settings config.Group, instanceID string) (string, error) {
 	if settings.Health.Probe.Protocol != "" {
 		census, err := r.Health.Census(ctx, []config.Group{settings})
-		if census.Count(func(m health.Member) bool { return m.InstanceID == instanceID && m.Err == nil }) == 0 {
+		if census.Count(func(m health.Member) bool { return m.InstanceID == instanceID && m.Err == nil }) == 0 &&
+			!slices.Contains(census.Spares, instanceID) {
 			return "it does not pass its probe", err
 		}
 	}

@@ -138,7 +138,7 @@ func (r *run) awaitEnd(ctx context.Context) (waiting string, err error) {
 	case item.NewFirst:
 		return "", r.enter(ctx, store.Replaced, "replaced by "+item.NewID)
 	}
-	if item.NewID, err = r.newest(ctx); err != nil {
+	if item.NewID, err = r.successor(ctx); err != nil {
 		return "", err
 	}
 	if waiting = "Auto Scaling to launch a new instance"; r.group.Member(item.NewID).State == "InService" {
@@ -157,4 +157,22 @@ func (r *run) awaitEnd(ctx context.Context) (waiting string, err error) {
 		return "", r.enter(ctx, store.NotReplaced, "it has gone, and nothing has taken its place. It last waited for "+waiting)
 	}
 	return "waiting for " + waiting, nil
+}
+
+// successor is the instance that has the old one's place, or "". With spares, a member's is not the one that was launched for it.
+func (r *run) successor(ctx context.Context) (string, error) {
+	if r.settings.Attachments.Spares {
+		roster, err := r.Health.Roster(ctx, r.settings)
+		for _, seat := range roster.Seating {
+			if seat.Instance == r.item.InstanceID || !seat.VacantAt.IsZero() {
+				return "", err
+			} else if seat.Since.After(r.item.BeganAt) {
+				return seat.Instance, err
+			}
+		}
+		if err != nil {
+			return "", err
+		}
+	}
+	return r.newest(ctx)
 }

@@ -108,20 +108,24 @@ func (p *pass) awaitQuorum(ctx context.Context, settings config.Group, instanceI
 		return false, err
 	}
 	why, err := p.Health.WhyNotChosen(ctx, p.Groups, settings, instanceIDs...)
-	switch {
-	case err != nil:
+	if err != nil {
 		return false, err
-	case why == "":
-		roll.UnwellSince = time.Time{}
-		return true, nil
-	case roll.UnwellSince.Before(roll.Since):
-		roll.UnwellSince = time.Now()
-	case time.Since(roll.UnwellSince) > settings.Launch.ReadyTimeout:
-		p.move(settings.Name, failure, why)
+	} else if why != "" {
+		p.bearWith(settings, why)
 		return false, nil
 	}
-	roll.Reason = "waiting, because " + why
-	return false, nil
+	roll.UnwellSince = time.Time{}
+	return true, nil
+}
+
+// bearWith has the roll wait, and fail if it has waited too long.
+func (p *pass) bearWith(settings config.Group, why string) {
+	roll := p.rolls.Of(settings.Name)
+	if roll.Reason = "waiting, because " + why; roll.UnwellSince.Before(roll.Since) {
+		roll.UnwellSince = time.Now()
+	} else if time.Since(roll.UnwellSince) > settings.Launch.ReadyTimeout {
+		p.move(settings.Name, failure, why)
+	}
 }
 
 // replacementAhead is a member of the group's quorum that drainctl replace may terminate at any moment, or a rehearsal

@@ -27,16 +27,17 @@ func Deadlocks(ctx context.Context, volumes volume.Client, settings config.Group
 	}
 	const why = ", and the new instance would wait for attachments that the old one keeps"
 	found := volume.Doomed(needs, "")
-	if group.MaxHealthy > 100 || (group.MaxHealthy == 100 && group.Desired*(100-group.MinHealthy) < 100) {
+	// What is launched first becomes a spare, where the group may have any.
+	if !b.Spares && (group.MaxHealthy > 100 || (group.MaxHealthy == 100 && group.Desired*(100-group.MinHealthy) < 100)) {
 		found = append(found, "its instance maintenance policy launches first"+why+"; remove the policy")
 	}
-	if group.CapacityRebalance {
+	if group.CapacityRebalance && !b.Spares {
 		found = append(found, "Capacity Rebalancing launches first"+why+"; turn it off")
 	}
 	if group.Retains || settings.Drain.OnDeadline == config.Retain {
 		found = append(found, "an instance may be retained"+why+"; remove the retention policy and onDeadline: retain")
 	}
-	if b.SlotTag == "" && len(group.Zones) > 1 {
+	if (b.SlotTag == "" || b.Spares) && len(group.Zones) > 1 {
 		const format = "it spans %s, and a volume cannot leave its zone; give each member a group in one zone"
 		found = append(found, fmt.Sprintf(format, strings.Join(group.Zones, ", ")))
 	}
@@ -52,8 +53,8 @@ func Deadlocks(ctx context.Context, volumes volume.Client, settings config.Group
 			found = append(found, fmt.Sprintf(format, share, zone, len(sets)))
 		}
 	}
-	if usable < group.Desired && usable > 0 {
-		const format = "it has %d instances and %d sets of attachments; add sets, told apart by slotTag"
+	if usable < group.Desired && usable > 0 && !b.Spares {
+		const format = "it has %d instances and %d sets of attachments; add sets, told apart by slotTag, or set spares: true"
 		found = append(found, fmt.Sprintf(format, group.Desired, usable))
 	}
 	return found, nil

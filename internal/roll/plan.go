@@ -83,6 +83,9 @@ func (p *pass) compare(ctx context.Context, settings config.Group, source *asg.S
 		plan.template = t.choices[0].template
 	}
 
+	if err := p.disregardSeats(ctx, settings); err != nil {
+		return plan, err
+	}
 	members, err := p.withImages(ctx, group, t)
 	if err != nil {
 		return plan, err
@@ -110,7 +113,7 @@ func (p *pass) compare(ctx context.Context, settings config.Group, source *asg.S
 			plan.Replace = append(plan.Replace, instance)
 		}
 	}
-	if t.unskippable != "" && len(plan.Replace) > 0 {
+	if t.unskippable != "" && len(plan.Replace) > 0 && !settings.Attachments.Spares {
 		plan.Replace = append(plan.Replace, current...)
 		plan.Notes = append(plan.Notes, "Auto Scaling replaces current instances too, because "+t.unskippable)
 	}

@@ -36,7 +36,7 @@ func (r *Roller) reconcile(ctx context.Context, group string, patience time.Dura
 		err := errors.Join(p.follow(ctx, group), p.queueDrifted(ctx), p.proceed(ctx))
 		again = p.anyRoll(func(roll *store.Roll) bool {
 			isWatched := roll.IsRolling() && (roll.Doubt != "" || roll.Canary.IsOut())
-			return roll.State == store.Starting || roll.State == store.Settling || isWatched
+			return roll.State == store.Starting || roll.State == store.Settling || roll.IsMovingMembers() || isWatched
 		})
 		return err
 	})

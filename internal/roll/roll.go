@@ -14,6 +14,7 @@ import (
 	"github.com/asg-drainer/asg-drainer/internal/config"
 	"github.com/asg-drainer/asg-drainer/internal/event"
 	"github.com/asg-drainer/asg-drainer/internal/kube/cluster"
+	"github.com/asg-drainer/asg-drainer/internal/member"
 	"github.com/asg-drainer/asg-drainer/internal/roll/judge"
 	"github.com/asg-drainer/asg-drainer/internal/store"
 )
@@ -34,6 +35,7 @@ type Roller struct {
 	Timing    config.Timing
 	Lifecycle *asg.Client
 	Health    health.Checker
+	Mover     member.Mover
 	Cluster   cluster.Opener
 	Table     *store.Table
 	Alerts    alert.Sender

@@ -72,7 +72,13 @@ func (p *pass) start(ctx context.Context, settings config.Group, latest asg.Refr
 	if canSpare, err := p.awaitQuorum(ctx, settings, ids(plan.Replace)); !canSpare {
 		return err
 	}
-	if err := p.protectFinished(ctx, settings, &plan); err != nil {
+	var members int
+	if settings.Attachments.Spares {
+		members, err = p.prepareSpares(ctx, settings, &plan)
+	} else {
+		err = p.protectFinished(ctx, settings, &plan)
+	}
+	if err != nil {
 		return err
 	}
 	if roll.Rollback {
@@ -80,7 +86,11 @@ func (p *pass) start(ctx context.Context, settings config.Group, latest asg.Refr
 		settings.Roll.Canary, settings.Roll.BakeTime = 0, 0
 	}
 	prefs := preferences(settings, p.groups[name], plan)
-	planCanary(roll, settings.Roll, len(plan.Replace), &prefs)
+	if settings.Attachments.Spares {
+		planForSpares(roll, settings.Roll, members, len(plan.Replace)-members, &prefs)
+	} else {
+		planCanary(roll, settings.Roll, len(plan.Replace), &prefs)
+	}
 	roll.Total = roll.Replaced() + len(plan.Replace)
 	roll.SetRemaining(ids(plan.Replace))
 	if roll.To != plan.template && !roll.Rollback {
@@ -128,7 +138,7 @@ func preferences(settings config.Group, group asg.Group, plan groupPlan) types.R
 		ScaleInProtectedInstances: types.ScaleInProtectedInstancesIgnore,
 		StandbyInstances:          types.StandbyInstancesIgnore,
 	}
-	if !settings.Attachments.IsEmpty() {
+	if !settings.Attachments.IsEmpty() && !settings.Attachments.Spares {
 		// With any maximum given, even 100, a small group would launch first and deadlock.
 		prefs.MinHealthyPercentage, prefs.MaxHealthyPercentage = aws.Int32(99), nil
 		if group.MaxHealthy > 0 {
@@ -150,7 +160,7 @@ func preferences(settings config.Group, group asg.Group, plan groupPlan) types.R
 
 // awaitsPromotion is true from the end of the refresh that brings the canary, whatever the group shows by then.
 func awaitsPromotion(roll store.Roll, settings config.Group) bool {
-	isOut := roll.Canary.IsOut() || (roll.Canary.Alone && roll.FinishedID == roll.RefreshID)
+	isOut := roll.Canary.IsOut() || (roll.Canary.Alone && roll.FinishedID == roll.RefreshID && !settings.Attachments.Spares)
 	return settings.Roll.Promote == config.Manual && isOut && roll.Replaced() < roll.Total
 }
 

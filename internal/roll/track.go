@@ -50,7 +50,7 @@ func (p *pass) track(ctx context.Context, settings config.Group) error {
 		return err
 	}
 	if roll.State == store.Refreshing {
-		p.watch(name, refreshes)
+		p.watch(settings, refreshes)
 	}
 	if roll.PausedFor == store.ForPromotion && roll.Replaced() >= roll.Total {
 		// The other old nodes have gone some other way, so there is nothing to promote.
@@ -62,7 +62,9 @@ func (p *pass) track(ctx context.Context, settings config.Group) error {
 		err = p.endRefresh(ctx, name)
 	case roll.State == store.Starting && !p.isReadOnly() && judgeErr == nil:
 		err = p.start(ctx, settings, latest)
-	case roll.State == store.Refreshing:
+	case roll.IsMovingMembers() && !p.isReadOnly() && judgeErr == nil:
+		err = p.moveMember(ctx, settings)
+	case roll.State == store.Refreshing && !settings.Attachments.Spares:
 		err = p.holdForQuorum(ctx, settings)
 	}
 	if err == nil && roll.State != store.Starting && roll.State != store.Refreshing {
@@ -167,8 +169,8 @@ func (p *pass) adopt(ctx context.Context, settings config.Group, latest asg.Refr
 	return nil
 }
 
-func (p *pass) watch(group string, refreshes []asg.Refresh) {
-	roll := p.rolls.Of(group)
+func (p *pass) watch(settings config.Group, refreshes []asg.Refresh) {
+	group, roll := settings.Name, p.rolls.Of(settings.Name)
 	i := slices.IndexFunc(refreshes, func(r asg.Refresh) bool { return r.ID == roll.RefreshID })
 	if _, exists := p.groups[group]; !exists {
 		p.move(group, failure, "the group has been deleted")
@@ -187,6 +189,8 @@ func (p *pass) watch(group string, refreshes []asg.Refresh) {
 		if roll.Reason = refresh.Reason; refresh.Status == types.InstanceRefreshStatusBaking {
 			roll.Reason = "in its bake time, in which the new nodes are still judged"
 		}
+	case refresh.Status == types.InstanceRefreshStatusSuccessful && settings.Attachments.Spares:
+		roll.FinishedID = refresh.ID
 	case refresh.Status == types.InstanceRefreshStatusSuccessful && roll.Canary.Alone:
 		// Starting again finds out whether the canary is really out.
 		roll.FinishedID = refresh.ID

@@ -46,6 +46,8 @@ type Runner struct {
 	Peek func(context.Context, store.Record) time.Duration
 	// Notice handles advance word from AWS. If it is nil, such events are ignored.
 	Notice func(context.Context, *slog.Logger, event.Notice) error
+	// PoweredOff acts on a hint that an instance is going off. The sweep covers for one that fails.
+	PoweredOff func(ctx context.Context, instanceID string) error
 	// Chores are further work for each sweep.
 	Chores []Chore
 	// Reconcile acts on a hint about the rolls. It may ask to be called again soon.
@@ -98,6 +100,11 @@ func (r *Runner) handle(ctx context.Context, message events.SQSMessage) fate {
 		return r.serveReclaim(ctx, log, message, *parsed.Reclaim)
 	case parsed.Notice != nil && r.Notice != nil:
 		if err := r.Notice(ctx, log, *parsed.Notice); err != nil {
+			return r.retry(log, message, err)
+		}
+		return acknowledge
+	case parsed.PoweredOff != "" && r.PoweredOff != nil:
+		if err := r.PoweredOff(ctx, parsed.PoweredOff); err != nil && receives(message) < spareReceives {
 			return r.retry(log, message, err)
 		}
 		return acknowledge

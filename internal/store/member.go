@@ -31,6 +31,8 @@ type History struct {
 	// Failures counts, by instance, the sweeps in a row in which it was unwell.
 	Failures        map[string]int `json:"failures,omitempty"`
 	FailuresOmitted int            `json:"failuresOmitted,omitempty"`
+	// BadSnapshots are the newest of those that have ended in error, and have been told of.
+	BadSnapshots []string `json:"badSnapshots,omitempty"`
 	// Healed is when each instance was marked unhealthy.
 	Healed map[string]time.Time `json:"healed,omitempty"`
 	// Withheld is true while an alert stands that an unwell member is not being healed. It named WithheldFrom.

@@ -131,6 +131,9 @@ type Roll struct {
 	RefreshID   string    `json:"refreshId,omitempty"`
 	UnwellSince time.Time `json:"unwellSince,omitzero"`
 	EndedAt     time.Time `json:"endedAt,omitzero"`
+	// Moving is the member of a group with spares that it last terminated, at MovedAt.
+	Moving  string    `json:"moving,omitempty"`
+	MovedAt time.Time `json:"movedAt,omitzero"`
 	// Suspended is true while an alert stands that a suspended process holds the refresh up.
 	Suspended bool `json:"suspended,omitempty"`
 
@@ -190,4 +193,9 @@ func (r Roll) bounded() Roll {
 		*target = clip.Text(*target, 6*kb)
 	}
 	return r
+}
+
+// IsMovingMembers is true in a group with spares, from the end of the refresh that replaces those.
+func (r Roll) IsMovingMembers() bool {
+	return r.State == Refreshing && r.RefreshID == r.FinishedID && r.FinishedID != ""
 }

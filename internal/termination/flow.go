@@ -101,7 +101,7 @@ func (f *Flow) assemble(job *runner.Job) (p parts) {
 	p.finder = finder{
 		instance: in, node: p.node, runs: runs, clusterName: f.ClusterName, lifecycle: f.Lifecycle, table: f.Table, observed: f.Observed,
 	}
-	p.member = member{instance: in, lock: lock, volumes: f.Health.Volumes, deadlines: p.deadlines, reporter: p.reporter}
+	p.member = member{instance: in, lock: lock, health: f.Health, deadlines: p.deadlines, reporter: p.reporter}
 	p.eviction = eviction{
 		instance: in, node: p.node, turn: ownTurn, keeper: p.keeper, deadlines: p.deadlines, exit: exit,
 		room: &room.Search{Launches: neighbours.launches},

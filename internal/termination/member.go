@@ -2,10 +2,16 @@ package termination
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
+	"time"
 
+	"github.com/asg-drainer/asg-drainer/internal/cloud/health"
 	"github.com/asg-drainer/asg-drainer/internal/cloud/volume"
+	"github.com/asg-drainer/asg-drainer/internal/config"
+	"github.com/asg-drainer/asg-drainer/internal/event"
 	"github.com/asg-drainer/asg-drainer/internal/runner"
 	"github.com/asg-drainer/asg-drainer/internal/store"
 	"github.com/asg-drainer/asg-drainer/internal/termination/quorum"
@@ -15,19 +21,24 @@ import (
 type member struct {
 	instance
 	lock      quorum.Lock
-	volumes   volume.Client
+	health    health.Checker
 	deadlines *deadlines
 	reporter  *reporter
 }
 
 // guardAttachments holds an instance whose termination would delete what its replacement needs.
 func (m member) guardAttachments(ctx context.Context) (runner.Wait, error) {
+	if m.group.Attachments.KeepSnapshots > 0 && m.job.Once("condition") {
+		if err := m.noteCondition(ctx); err != nil {
+			m.job.Log().Warn("its snapshots will not count as good", "error", err)
+		}
+	}
 	// Pods that are out of time are drained first. The check comes again before the completion.
 	drainsFirst := m.record.Outcome == "" && m.deadlines.isOutOfTime()
 	if m.group.Attachments.IsEmpty() || m.record.Abandon || drainsFirst {
 		return runner.Done, nil
 	}
-	needs, err := m.volumes.Find(ctx, m.group.Attachments)
+	needs, err := m.health.Volumes.Find(ctx, m.group.Attachments)
 	remedies := strings.Join(volume.Doomed(needs, m.record.InstanceID), "\n")
 	if err != nil || remedies == "" {
 		return runner.Done, err
@@ -35,6 +46,34 @@ func (m member) guardAttachments(ctx context.Context) (runner.Wait, error) {
 	m.reporter.stopRoll(ctx, "would-delete", remedies)
 	m.job.Alert(ctx, "would-delete", fmt.Sprintf("is held until %s at the latest:\n%s", clock(m.kind().limits.DiesAt), remedies))
 	return pollSince(m.record.StartedAt, remedies), nil
+}
+
+// noteCondition records whether the member is well as it begins to go, and so whether its snapshots will be good ones.
+func (m member) noteCondition(ctx context.Context) error {
+	id := m.record.InstanceID
+	needs, needsErr := m.health.Volumes.Find(ctx, m.group.Attachments)
+	census, censusErr := m.health.Census(ctx, []config.Group{m.group})
+	launch, launchErr := m.health.Table.Record(ctx, event.Launching, id)
+	i := slices.IndexFunc(census.Members, func(other health.Member) bool { return other.InstanceID == id && !other.Machine.IsDying() })
+	if err := errors.Join(needsErr, censusErr, launchErr); err != nil || i < 0 {
+		return err
+	}
+	self := census.Members[i]
+	well := self.Err == nil && launch.Outcome != store.Abandoned && launch.Outcome != store.NotReady
+	if m.group.Health.Probe.Protocol == "" {
+		well = well && min(time.Since(self.Machine.LaunchedAt), time.Since(self.SeatedAt)) >= m.group.Health.Grace
+	}
+	for slot, items := range volume.BySlot(needs, m.group.Attachments.SlotTag) {
+		if slices.ContainsFunc(items, func(item volume.Item) bool { return item.Device != "" && item.Attached && item.Holder == id }) {
+			_, err := m.health.Table.UpdateHandover(ctx, config.MemberName(m.group.Name, slot), func(h *store.Handover) {
+				if h.From != id {
+					*h = store.Handover{From: id, Well: well}
+				}
+			})
+			return err
+		}
+	}
+	return nil
 }
 
 func (m member) awaitQuorum(ctx context.Context) (runner.Wait, error) {

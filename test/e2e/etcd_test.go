@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -25,9 +26,14 @@ var etcdNames = []string{"etcd-a", "etcd-b", "etcd-c"}
 // runs only while a running instance has both.
 type etcdMember struct {
 	name, address string
-	volume, eni   string
-	server        *embed.Etcd
-	host          string
+	eni           string
+	// joins has it start with --initial-cluster-state existing, and peers, if set, are its --initial-cluster.
+	joins bool
+	peers string
+	// isHeld keeps the service stopped.
+	isHeld bool
+	server *embed.Etcd
+	host   string
 	// killedOn is an instance on which the process has died and stays dead.
 	killedOn string
 }
@@ -44,20 +50,26 @@ type etcdCluster struct {
 
 func startEtcd(t *testing.T, settings string, sweep time.Duration) *etcdCluster {
 	t.Helper()
-	s := scene{settings: settings, sweep: sweep, groupSettings: map[string]string{}}
-	for _, name := range etcdNames {
-		s.groups = append(s.groups, external(name, 1))
-		s.groupSettings[name] = withVolume(name) + ", quorum: etcd, interface: {tags: {member: " + name + "}}, " +
+	return startEtcdOf(t, scene{settings: settings, sweep: sweep}, etcdNames, 1, "")
+}
+
+// startEtcdOf gives each member a group of that size, with those further keys.
+func startEtcdOf(t *testing.T, s scene, names []string, size int, keys string) *etcdCluster {
+	t.Helper()
+	s.groupSettings = map[string]string{}
+	for _, name := range names {
+		s.groups = append(s.groups, external(name, size))
+		s.groupSettings[name] = keys + withVolume(name) + ", quorum: etcd, interface: {tags: {member: " + name + "}}, " +
 			"health: {probe: {protocol: http, port: 12379, path: /health}}"
 	}
-	c := &etcdCluster{world: start(t, s), fewestUp: len(etcdNames)}
+	c := &etcdCluster{world: start(t, s), fewestUp: len(names)}
 	// These groups need no Kubernetes, and the tests hold them to that.
 	c.Plane.StopAPIServer()
 	subnet := fmt.Sprintf("127.%d.%d.", 10+rand.IntN(200), rand.IntN(256))
 	var endpoints []string
-	for i, name := range etcdNames {
+	for i, name := range names {
 		m, holder := &etcdMember{name: name, address: subnet + fmt.Sprint(i+1)}, c.newest(name).ID
-		m.volume = c.Cloud.Create(awssim.Attachable{Tags: memberTag(name), Holder: holder, Device: "/dev/sdf"})
+		c.Cloud.Create(awssim.Attachable{Tags: memberTag(name), Holder: holder, Device: "/dev/sdf"})
 		m.eni = c.Cloud.Create(awssim.Attachable{Tags: memberTag(name), Holder: holder, Address: m.address})
 		c.members, endpoints = append(c.members, m), append(endpoints, m.address+":12379")
 	}
@@ -75,8 +87,13 @@ func startEtcd(t *testing.T, settings string, sweep time.Duration) *etcdCluster 
 		_ = c.client.Close()
 	})
 	c.awaitWrites()
-	c.eventually("all three are up", func() bool { return c.up() == len(etcdNames) })
+	c.awaitAllUp()
 	return c
+}
+
+func (c *etcdCluster) awaitAllUp() {
+	c.t.Helper()
+	c.eventually("every member is up", func() bool { return c.up() == len(c.members) })
 }
 
 func (c *etcdCluster) up() (count int) {
@@ -96,10 +113,10 @@ func (c *etcdCluster) up() (count int) {
 }
 
 func (c *etcdCluster) hostOf(m *etcdMember) string {
-	volume, eni := c.Cloud.Attachable(m.volume), c.Cloud.Attachable(m.eni)
+	volume, eni := c.volumeOf(m.name), c.Cloud.Attachable(m.eni)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !volume.Attached || !eni.Attached || volume.Holder != eni.Holder || volume.Holder == m.killedOn {
+	if !volume.Attached || !eni.Attached || volume.Holder != eni.Holder || volume.Holder == m.killedOn || m.isHeld {
 		return ""
 	}
 	if host := c.Cloud.Instance(volume.Holder); host.Power != "running" || host.Image == awssim.BadImage {
@@ -141,10 +158,19 @@ func (c *etcdCluster) configOf(m *etcdMember) *embed.Config {
 	}
 	client, peer := []url.URL{{Scheme: "http", Host: m.address + ":12379"}}, []url.URL{{Scheme: "http", Host: m.address + ":12380"}}
 	cfg := embed.NewConfig()
-	cfg.Name, cfg.Dir, cfg.InitialCluster = m.name, filepath.Join(c.dir, m.volume), strings.Join(peers, ",")
+	cfg.Name, cfg.Dir = m.name, c.dataDir(m)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if cfg.InitialCluster = cmp.Or(m.peers, strings.Join(peers, ",")); m.joins {
+		cfg.ClusterState = embed.ClusterStateFlagExisting
+	}
 	cfg.ListenClientUrls, cfg.AdvertiseClientUrls, cfg.ListenPeerUrls, cfg.AdvertisePeerUrls = client, client, peer, peer
 	cfg.EnableGRPCGateway, cfg.LogLevel, cfg.LogOutputs = false, "error", []string{c.LogPath(m.name)}
 	return cfg
+}
+
+func (c *etcdCluster) dataDir(m *etcdMember) string {
+	return filepath.Join(c.Cloud.Contents(c.volumeOf(m.name).ID), "data")
 }
 
 func (c *etcdCluster) kill(members ...*etcdMember) {
@@ -184,7 +210,15 @@ func (c *etcdCluster) awaitWrites() {
 func (c *etcdCluster) requireIntact() {
 	c.t.Helper()
 	c.awaitWrites()
-	acked := c.written()
+	c.requireStored(c.written())
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	require.Equal(c.t, 2, c.fewestUp)
+}
+
+func (c *etcdCluster) requireStored(acked []string) {
+	c.t.Helper()
+	require.NotEmpty(c.t, acked)
 	var stored *clientv3.GetResponse
 	c.eventually("the keys can be read", func() bool {
 		ctx, cancel := context.WithTimeout(c.t.Context(), 2*time.Second)
@@ -197,9 +231,6 @@ func (c *etcdCluster) requireIntact() {
 		keys = append(keys, string(kv.Key))
 	}
 	require.Subset(c.t, keys, acked)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	require.Equal(c.t, 2, c.fewestUp)
 }
 
 func (c *etcdCluster) instances() (all []awssim.Instance) {

@@ -76,7 +76,7 @@ func TestMemberWhoseProcessDiesIsHealedButNotWhenAllProbesFail(t *testing.T) {
 	c.awaitAlert("healing", old[1].ID)
 	c.awaitLifecycle(old[1], "")
 	c.eventually("it is back", func() bool { return c.up() == 3 })
-	c.requireAttached(c.members[1].volume, c.newest(etcdNames[1]))
+	c.requireAttached(c.volumeOf("etcd-b").ID, c.newest(etcdNames[1]))
 	c.requireIntact()
 
 	now := c.instances()

@@ -141,6 +141,8 @@ groups:
     quorum: etcd
     volumes: [{tags: {member: a}, device: /dev/sdf}, {tags: {member: a, use: log}, device: /dev/sdg}, {tags: {member: b}, device: /dev/sdh}]
     interface: {tags: {member: a}}
+    snapshots: {keep: 3}
+    spares: true
     attach: {kmsKeys: ["arn:aws:kms:us-east-1:111122223333:key/listed"]}
     health: {probe: {protocol: tcp, port: 2379}, heal: true}
 replace: {onRebalance: true, onMaintenance: true}

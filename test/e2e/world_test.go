@@ -41,6 +41,7 @@ type scene struct {
 	// sweep is the sweep's period. Without one, nothing covers for a message that went astray.
 	sweep    time.Duration
 	tokenAge time.Duration
+	bootTime time.Duration
 	boot     func(*kubelet.Machine)
 	// undeployed leaves the product out until the test calls deploy.
 	undeployed bool
@@ -76,7 +77,7 @@ func start(t *testing.T, s scene) *world {
 	var err error
 	starting <- struct{}{}
 	w.World, err = sandbox.Start(t.Context(), sandbox.Options{
-		Dir: w.dir, Cluster: "demo", Groups: s.groups, TokenAge: s.tokenAge, Boot: s.boot, Planes: &planes,
+		Dir: w.dir, Cluster: "demo", Groups: s.groups, TokenAge: s.tokenAge, Boot: s.boot, BootTime: s.bootTime, Planes: &planes,
 	})
 	<-starting
 	require.NoError(t, err)

@@ -102,9 +102,16 @@ func (v *visit) examine(ctx context.Context, group asg.Group, resources config.R
 	if err != nil || v.settings.Attachments.IsEmpty() {
 		return err
 	}
-	needs, err := checker.Volumes.Find(ctx, v.settings.Attachments)
+	roster, err := checker.Roster(ctx, v.settings)
+	hasSpares := v.settings.Attachments.Spares
+	if hasSpares && err == nil && group.Desired <= len(roster.Slots) {
+		v.find(admin.Warning, "it has no spare", "Raise its desired capacity by one.")
+	}
 	for _, member := range group.Members {
-		for _, need := range needs {
+		if isMember, _ := roster.IsMember(member.InstanceID); hasSpares && !isMember {
+			continue
+		}
+		for _, need := range roster.Needs {
 			if member.State == "InService" && !volume.Set(need.Matches).HasHolder(member.InstanceID) {
 				v.find(admin.Failed, member.InstanceID+" is in service without "+need.Name,
 					"It may have launched before the hook existed. Attach it by hand, or terminate the instance.")

@@ -110,3 +110,12 @@ func newMachine(found types.Instance) Machine {
 	}
 	return machine
 }
+
+// HasBooted reports whether EC2's status check of the instance passes, which needs a running system.
+func (c *Client) HasBooted(ctx context.Context, instanceID string) (bool, error) {
+	out, err := c.ec2.DescribeInstanceStatus(ctx, &ec2.DescribeInstanceStatusInput{InstanceIds: []string{instanceID}})
+	if err != nil {
+		return false, fmt.Errorf("reading the status checks of %s: %w", instanceID, err)
+	}
+	return len(out.InstanceStatuses) > 0 && out.InstanceStatuses[0].InstanceStatus.Status == types.SummaryStatusOk, nil
+}

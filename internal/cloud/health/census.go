@@ -7,17 +7,21 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/asg-drainer/asg-drainer/internal/clip"
 	"github.com/asg-drainer/asg-drainer/internal/cloud/asg"
 	"github.com/asg-drainer/asg-drainer/internal/cloud/volume"
 	"github.com/asg-drainer/asg-drainer/internal/config"
+	"github.com/asg-drainer/asg-drainer/internal/store"
 )
 
 // Member is an instance and the result of its probe.
 type Member struct {
 	asg.Member
 	Machine asg.Machine
+	// SeatedAt is when it stopped being a spare.
+	SeatedAt time.Time
 	// Err is nil if it is well.
 	Err error
 }
@@ -25,6 +29,8 @@ type Member struct {
 // Census is the health of some groups at one moment.
 type Census struct {
 	Members []Member
+	// Spares are no members, and are not probed.
+	Spares []string
 	// Seats is the size of the whole: an instance and its replacement have one between them.
 	Seats   int
 	Desired map[string]int
@@ -36,6 +42,7 @@ type Census struct {
 type Checker struct {
 	Lifecycle *asg.Client
 	Volumes   volume.Client
+	Table     *store.Table
 }
 
 // Peers are the groups that share the group's quorum, or the group alone.
@@ -56,7 +63,15 @@ func (c Checker) Census(ctx context.Context, groups []config.Group) (Census, err
 	census := Census{Desired: map[string]int{}, Unreplaceable: map[string]string{}, Seats: len(groups) - len(described)}
 	var addresses []string
 	for _, group := range described {
-		stable, err := c.stableAddresses(ctx, config.Find(groups, group.Name).Attachments)
+		settings := config.Find(groups, group.Name)
+		var roster Roster
+		if settings.Attachments.Spares {
+			if roster, err = c.Roster(ctx, settings); err != nil {
+				return Census{}, err
+			}
+			group.Desired = len(roster.Slots)
+		}
+		stable, err := c.stableAddresses(ctx, settings.Attachments)
 		if err != nil {
 			return Census{}, err
 		}
@@ -67,13 +82,18 @@ func (c Checker) Census(ctx context.Context, groups []config.Group) (Census, err
 		census.Unreplaceable[group.Name] = group.WhyUnhealthyStays()
 		seated := 0
 		for _, m := range group.Members {
+			isMember, seatedAt := roster.IsMember(m.InstanceID)
+			if settings.Attachments.Spares && !isMember {
+				census.Spares = append(census.Spares, m.InstanceID)
+				continue
+			}
 			// Terminating is the time before the hook, in which the group's own load balancers drain.
 			if slices.Contains([]string{"InService", "Terminating", "Terminating:Wait"}, m.State) {
 				seated++
 			} else if !strings.HasPrefix(m.State, "Pending") {
 				continue
 			}
-			census.Members = append(census.Members, Member{Member: m, Machine: machines[m.InstanceID]})
+			census.Members = append(census.Members, Member{Member: m, Machine: machines[m.InstanceID], SeatedAt: seatedAt})
 			if stable == nil {
 				addresses = append(addresses, machines[m.InstanceID].PrivateIP)
 			} else {
@@ -127,7 +147,7 @@ func (c Census) IsDead(instanceID string) bool {
 // CanSpare reports whether a majority is well without the instance, or all the others are where
 // the quorum is too small for that.
 func (c Census) CanSpare(instanceID string) bool {
-	return c.WellBesides(instanceID) >= c.needed()
+	return slices.Contains(c.Spares, instanceID) || c.WellBesides(instanceID) >= c.needed()
 }
 
 // WhyNotChosen is "" if the instance may be put on its way out. That cannot be undone, so unlike CanSpare it
@@ -147,7 +167,7 @@ func (c Census) WhyNotChosen(quorum, instanceID string) string {
 			others++
 		}
 	}
-	if quorum == "" || others >= c.needed() {
+	if quorum == "" || slices.Contains(c.Spares, instanceID) || others >= c.needed() {
 		return ""
 	}
 	if len(c.Members) < c.Seats {

@@ -110,3 +110,21 @@ func FreeElsewhere(needs []Need, zone string) string {
 	}
 	return ""
 }
+
+// BySlot has everything that matches, in any zone, whether or not it makes a whole set.
+func BySlot(needs []Need, slotTag string) map[string]Set {
+	slots := map[string]Set{}
+	for _, need := range needs {
+		for _, item := range need.Matches {
+			if item.Slot != "" || slotTag == "" {
+				slots[item.Slot] = append(slots[item.Slot], item)
+			}
+		}
+	}
+	return slots
+}
+
+// IsAttachedTo reports whether the instance has all of it.
+func (s Set) IsAttachedTo(instanceID string) bool {
+	return len(s) > 0 && !slices.ContainsFunc(s, func(item Item) bool { return !item.Attached || item.Holder != instanceID })
+}

@@ -1,5 +1,5 @@
-// Package volume finds a member's EBS volumes and network interface by their tags, and attaches
-// them. It never detaches, creates or deletes one, and knows nothing of Kubernetes.
+// Package volume finds a member's EBS volumes and network interface by their tags, attaches them and takes
+// snapshots. It never detaches, creates or deletes one, and knows nothing of Kubernetes.
 package volume
 
 import (
@@ -14,6 +14,7 @@ import (
 	"github.com/aws/smithy-go"
 
 	"github.com/asg-drainer/asg-drainer/internal/config"
+	"github.com/asg-drainer/asg-drainer/internal/store"
 )
 
 const noManageTag = "node.k8s.amazonaws.com/no_manage"
@@ -28,7 +29,8 @@ type Item struct {
 	// Device is where a volume goes. An interface has none, and has an Address.
 	Device  string
 	Address string
-	KMSKey  string
+	Shape   store.Shape
+	Tags    map[string]string
 	// Holder is the instance that has it in any way, and Attached is true once that is complete.
 	Holder   string
 	Attached bool
@@ -97,7 +99,10 @@ func newVolume(v types.Volume, device, slotTag string) Item {
 	tags := tagMap(v.Tags)
 	item := Item{
 		ID: aws.ToString(v.VolumeId), Zone: aws.ToString(v.AvailabilityZone), Slot: tags[slotTag], Device: device,
-		KMSKey: aws.ToString(v.KmsKeyId), Free: v.State == types.VolumeStateAvailable,
+		Free: v.State == types.VolumeStateAvailable, Tags: tags, Shape: store.Shape{
+			Type: string(v.VolumeType), GiB: aws.ToInt32(v.Size), IOPS: aws.ToInt32(v.Iops), Throughput: aws.ToInt32(v.Throughput),
+			KMSKey: aws.ToString(v.KmsKeyId),
+		},
 	}
 	for _, a := range v.Attachments {
 		if a.State == types.VolumeAttachmentStateDetached {
@@ -180,9 +185,9 @@ func (c Client) Attach(ctx context.Context, item Item, instanceID string, device
 
 // KMSHint explains an encrypted volume that accepts an attachment and then drops it.
 func (item Item) KMSHint() string {
-	if item.KMSKey == "" {
+	if item.Shape.KMSKey == "" {
 		return ""
 	}
 	return fmt.Sprintf("; it is encrypted with %s, so check that attach.kmsKeys lists that key, "+
-		"that it is enabled, and that its policy allows kms:CreateGrant and kms:Decrypt", item.KMSKey)
+		"that it is enabled, and that its policy allows kms:CreateGrant and kms:Decrypt", item.Shape.KMSKey)
 }

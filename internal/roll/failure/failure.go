@@ -30,7 +30,7 @@ func (r Reporter) Report(ctx context.Context, group string, failure store.RollFa
 
 // Nudge tells the replacer that a termination is over, if the group's roll may be waiting for that.
 func (r Reporter) Nudge(ctx context.Context, group string) error {
-	if roll, err := r.Table.Roll(ctx, group); err != nil || roll.State != store.Settling {
+	if roll, err := r.Table.Roll(ctx, group); err != nil || (roll.State != store.Settling && !roll.IsMovingMembers()) {
 		return err
 	}
 	return r.Hint(ctx, group)

@@ -44,6 +44,10 @@ func (l Lock) update(ctx context.Context, change func(*store.Queue)) (store.Queu
 
 // Seize is for a member that goes whatever we do. Its lock keeps the others from going with it.
 func (l Lock) Seize(ctx context.Context) error {
+	// In doubt it is taken for a member.
+	if isSpare, _ := l.Health.IsSpare(ctx, l.Group, l.Member.Instance); isSpare {
+		return nil
+	}
 	_, err := l.update(ctx, func(queue *store.Queue) { queue.Seize(l.Member) })
 	return err
 }
@@ -94,14 +98,17 @@ func obstacle(quorum string, queue store.Queue, id string, census health.Census)
 	return Obstacle{}
 }
 
-// addsNothing reports whether the quorum loses nothing by the instance: it is dead, or it fails its
-// probe and was never a member. Without the second, a quorum too small for a majority could never
+// addsNothing reports whether the quorum loses nothing by the instance: it is a spare or dead, or it fails its
+// probe and was never a member or has been restored elsewhere. Without those last, a quorum too small for a majority could never
 // be rid of a broken replacement.
 func (l Lock) addsNothing(ctx context.Context, census health.Census) (bool, error) {
 	id := l.Member.Instance
 	i := slices.IndexFunc(census.Members, func(m health.Member) bool { return m.InstanceID == id && m.Err != nil })
 	if i < 0 || census.Members[i].Machine.IsDying() || census.IsDead(id) {
-		return i >= 0, nil
+		return i >= 0 || slices.Contains(census.Spares, id), nil
+	}
+	if superseded, err := l.Table.IsSuperseded(ctx, id); superseded || err != nil {
+		return superseded, err
 	}
 	launch, launchErr := l.Table.Record(ctx, event.Launching, id)
 	needs, needsErr := l.Health.Volumes.Find(ctx, l.Group.Attachments)

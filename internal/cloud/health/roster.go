@@ -1,0 +1,52 @@
+package health
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/asg-drainer/asg-drainer/internal/cloud/volume"
+	"github.com/asg-drainer/asg-drainer/internal/config"
+	"github.com/asg-drainer/asg-drainer/internal/store"
+)
+
+// Roster tells the members of a group with spares from its spares.
+type Roster struct {
+	Needs   []volume.Need
+	Slots   map[string]volume.Set
+	Seating store.Seating
+}
+
+// Roster reads the group's.
+func (c Checker) Roster(ctx context.Context, settings config.Group) (Roster, error) {
+	needs, needsErr := c.Volumes.Find(ctx, settings.Attachments)
+	seating, seatingErr := c.Table.Seating(ctx, settings.Name)
+	r := Roster{Needs: needs, Slots: volume.BySlot(needs, settings.Attachments.SlotTag), Seating: seating}
+	for slot := range seating {
+		if r.Slots[slot] == nil {
+			r.Slots[slot] = volume.Set{}
+		}
+	}
+	return r, errors.Join(needsErr, seatingErr)
+}
+
+// IsMember reports whether the instance has a seat, or any of a member's attachments. It also says since when, if it was a spare.
+func (r Roster) IsMember(instanceID string) (isMember bool, since time.Time) {
+	for slot, items := range r.Slots {
+		if seat := r.Seating[slot]; seat.Instance == instanceID {
+			return true, seat.Since
+		}
+		isMember = isMember || items.HasHolder(instanceID)
+	}
+	return isMember, time.Time{}
+}
+
+// IsSpare is false in a group that has none.
+func (c Checker) IsSpare(ctx context.Context, settings config.Group, instanceID string) (bool, error) {
+	if !settings.Attachments.Spares {
+		return false, nil
+	}
+	roster, err := c.Roster(ctx, settings)
+	isMember, _ := roster.IsMember(instanceID)
+	return !isMember && err == nil, err
+}

@@ -1,0 +1,34 @@
+package launch
+
+import (
+	"context"
+	"time"
+
+	"github.com/asg-drainer/asg-drainer/internal/runner"
+)
+
+// afterwards has a step only for a spare, which a member may already be waiting for.
+func (l *launch) afterwards() []runner.Step {
+	if !l.settings.Attachments.Spares {
+		return nil
+	}
+	return []runner.Step{{Name: "seat", Run: l.offerAsSpare}}
+}
+
+func (l *launch) offerAsSpare(ctx context.Context) (runner.Wait, error) {
+	id, age := l.record.InstanceID, time.Since(l.record.EndedAt)
+	// From then on it is left to the sweep.
+	if age > 5*time.Minute {
+		return runner.Done, nil
+	}
+	instance, err := l.Lifecycle.Member(ctx, id)
+	if err != nil || !instance.Counts() {
+		return runner.Done, err
+	}
+	if machine, err := l.Lifecycle.Machine(ctx, id); err != nil {
+		return runner.Done, err
+	} else if instance.IsLaunching() || machine.State == "pending" {
+		return runner.Park(max(time.Second, age/10), "it to be in service"), nil
+	}
+	return runner.Done, l.Mover.Seat(ctx, l.settings, 30*time.Second)
+}

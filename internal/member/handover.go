@@ -1,0 +1,150 @@
+package member
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	"github.com/aws/smithy-go"
+
+	"github.com/asg-drainer/asg-drainer/internal/alert"
+	"github.com/asg-drainer/asg-drainer/internal/cloud/asg"
+	"github.com/asg-drainer/asg-drainer/internal/cloud/volume"
+	"github.com/asg-drainer/asg-drainer/internal/config"
+	"github.com/asg-drainer/asg-drainer/internal/store"
+)
+
+const (
+	// visibleWithin is how long a call whose answer was lost may take to show its snapshot.
+	visibleWithin = 10 * time.Second
+	// snapshotPatience is the longest that a member stays down for a snapshot that keeps failing.
+	snapshotPatience = 30 * time.Second
+)
+
+// Prepare is for a set that no other instance holds, before any of it is attached. It returns what must be waited for, or "".
+func (m Mover) Prepare(ctx context.Context, settings config.Group, set volume.Set) (waiting string, err error) {
+	name := config.MemberName(settings.Name, set[0].Slot)
+	restore, err := m.Table.Restore(ctx, name)
+	if err != nil {
+		return "", err
+	}
+	if restore.Instance != "" {
+		// It holds none of the new volumes, and may still serve from the old ones.
+		if machine, err := m.Lifecycle.Machine(ctx, restore.Instance); err != nil || !isOff(machine) {
+			return restore.Instance + ", whose volumes have been superseded, to be off", err
+		}
+	}
+	if settings.Attachments.KeepSnapshots == 0 {
+		return "", nil
+	}
+	handover, err := m.Table.UpdateHandover(ctx, name, func(h *store.Handover) {
+		if h.Token == "" {
+			h.Token, h.Since = rand.Text(), time.Now()
+		}
+	})
+	for _, item := range set {
+		if err == nil && item.Device != "" && item.Free && !handover.Snapshots[item.ID].IsOver {
+			var pending string
+			pending, err = shot{m, settings, name, item, handover}.take(ctx)
+			waiting = cmp.Or(waiting, pending)
+		}
+	}
+	return waiting, err
+}
+
+// Finish is for a set that its new instance has whole. The next gap is another handover.
+func (m Mover) Finish(ctx context.Context, settings config.Group, set volume.Set) (err error) {
+	if settings.Attachments.KeepSnapshots > 0 {
+		_, err = m.Table.UpdateHandover(ctx, config.MemberName(settings.Name, set[0].Slot), func(h *store.Handover) {
+			if h.From != set[0].Holder {
+				*h = store.Handover{}
+			}
+		})
+	}
+	return err
+}
+
+func isOff(machine asg.Machine) bool { return machine.IsOff() || machine.Unknown }
+
+// shot is the one snapshot of a volume in a handover.
+type shot struct {
+	Mover
+	settings config.Group
+	member   string
+	item     volume.Item
+	handover store.Handover
+}
+
+// swap stores the attempt, and reports whether nobody else had changed it.
+func (s *shot) swap(ctx context.Context, attempt store.SnapshotAttempt) (swapped bool, err error) {
+	was := s.handover.Snapshots[s.item.ID]
+	s.handover, err = s.Table.UpdateHandover(ctx, s.member, func(h *store.Handover) {
+		now := h.Snapshots[s.item.ID]
+		if swapped = h.Token == s.handover.Token && !now.IsOver && (attempt.IsOver || now.AskedAt.Equal(was.AskedAt)); swapped {
+			if h.Snapshots == nil {
+				h.Snapshots = map[string]store.SnapshotAttempt{}
+			}
+			h.Snapshots[s.item.ID] = attempt
+		}
+	})
+	return swapped && err == nil, err
+}
+
+func (s shot) take(ctx context.Context) (waiting string, err error) {
+	waiting = "the snapshot of " + s.item.ID + " to be taken"
+	if askedAt := s.handover.Snapshots[s.item.ID].AskedAt; !askedAt.IsZero() {
+		taken, err := s.Volumes.Snapshots(ctx, s.Installation, volume.HandoverTag, s.handover.Token)
+		switch {
+		case err != nil:
+			return s.fail(ctx, err)
+		case slices.ContainsFunc(taken, func(one volume.Snapshot) bool { return one.Volume == s.item.ID }):
+			return s.end(ctx)
+		case time.Since(askedAt) < visibleWithin:
+			return waiting, nil
+		}
+	}
+	if isOurs, err := s.swap(ctx, store.SnapshotAttempt{AskedAt: time.Now()}); !isOurs {
+		return waiting, err
+	}
+	id, err := s.Volumes.Take(ctx, s.Installation, s.settings.Name, s.item, s.handover)
+	if err == nil {
+		s.Log.Info("snapshot taken", "group", s.settings.Name, "member", s.member, "detail", id+" of "+s.item.ID)
+		return s.end(ctx)
+	} else if isThrottle(err) {
+		// It has had no effect, so there is nothing to look for.
+		if _, err := s.swap(ctx, store.SnapshotAttempt{}); err != nil {
+			return "", err
+		}
+	}
+	return s.fail(ctx, err)
+}
+
+func (s shot) end(ctx context.Context) (waiting string, err error) {
+	_, err = s.swap(ctx, store.SnapshotAttempt{IsOver: true})
+	return "", err
+}
+
+func isThrottle(err error) bool {
+	refusal, isAPI := errors.AsType[smithy.APIError](err)
+	return isAPI && (refusal.ErrorCode() == "RequestLimitExceeded" || strings.HasSuffix(refusal.ErrorCode(), "RateExceeded"))
+}
+
+// fail bears with an error that may pass, and then lets the member go on without its snapshot.
+func (s shot) fail(ctx context.Context, cause error) (waiting string, err error) {
+	mayPass := isThrottle(cause) || retry.IsErrorRetryables(retry.DefaultRetryables).IsErrorRetryable(cause).Bool()
+	if ctx.Err() != nil || (mayPass && time.Since(s.handover.Since) < snapshotPatience) {
+		return "the snapshot of " + s.item.ID + ": " + cause.Error(), ctx.Err()
+	}
+	why := asg.Legible(cause.Error())
+	text := fmt.Sprintf("%s moves with no snapshot of %s: %s", s.member, s.item.ID, why)
+	if err := s.trouble(ctx, s.settings, alert.Alert{Kind: "snapshot-failed", About: s.member, Cause: why, Text: text}); err != nil {
+		return "", err
+	}
+	return s.end(ctx)
+}

@@ -1,0 +1,49 @@
+// Package member moves a stateful member from one instance to the next: it takes the snapshots in between, and gives the
+// attachments to a spare.
+package member
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/asg-drainer/asg-drainer/internal/alert"
+	"github.com/asg-drainer/asg-drainer/internal/cloud/health"
+	"github.com/asg-drainer/asg-drainer/internal/config"
+	"github.com/asg-drainer/asg-drainer/internal/store"
+)
+
+// Mover holds what every move needs.
+type Mover struct {
+	health.Checker
+	Installation string
+	Groups       []config.Group
+	Alerts       alert.Sender
+	Log          *slog.Logger
+}
+
+// Sweep fills seats that no event has told of, and looks after the snapshots.
+func (m Mover) Sweep(ctx context.Context) error {
+	var errs []error
+	for _, settings := range m.Groups {
+		if !settings.Attachments.IsEmpty() {
+			errs = append(errs, m.Seat(ctx, settings, 10*time.Second))
+		}
+		if settings.Attachments.KeepSnapshots > 0 {
+			errs = append(errs, m.tendSnapshots(ctx, settings))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// trouble alerts, and fails the roll that is running in the group or its quorum.
+func (m Mover) trouble(ctx context.Context, settings config.Group, a alert.Alert) error {
+	var errs []error
+	for _, peer := range health.Peers(m.Groups, settings) {
+		errs = append(errs, m.Table.NoteRollFailure(ctx, peer.Name, store.RollFailure{At: time.Now(), Reason: a.Text}))
+	}
+	a.Text += "\nNext: drainctl member list"
+	m.Alerts.Send(ctx, m.Log.With("group", settings.Name, "member", a.About), a)
+	return errors.Join(errs...)
+}

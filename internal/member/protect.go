@@ -1,0 +1,69 @@
+package member
+
+import (
+	"context"
+	"errors"
+
+	"github.com/asg-drainer/asg-drainer/internal/store"
+)
+
+// protect has a scale-in or a refresh take a spare, and no member.
+func (s *seating) protect(ctx context.Context) error {
+	if registry, err := s.Table.Registry(ctx); err != nil {
+		return err
+	} else if registry.Closed {
+		return s.unprotect(ctx, s.group.Name, s.Seating)
+	}
+	for slot, seat := range s.Seating {
+		if instance := s.group.Member(seat.Instance); instance.State != "InService" || instance.Protected || s.machines[seat.Instance].IsDying() {
+			continue
+		}
+		// Stored first, so that a crash cannot leave a protection that nobody knows of.
+		if err := s.change(ctx, slot, func(seating store.Seating, seat store.Seat) { seat.Protected = true; seating[slot] = seat }); err != nil {
+			return err
+		} else if err := s.Lifecycle.Protect(ctx, s.group.Name, []string{seat.Instance}, true); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (m Mover) unprotect(ctx context.Context, group string, seating store.Seating) error {
+	var errs []error
+	for _, seat := range seating {
+		if !seat.Protected {
+			continue
+		}
+		instance, err := m.Lifecycle.Member(ctx, seat.Instance)
+		if instance.State == "InService" && instance.Protected {
+			err = m.Lifecycle.Protect(ctx, group, []string{seat.Instance}, false)
+		}
+		errs = append(errs, err)
+	}
+	return errors.Join(errs...)
+}
+
+// dissolve is for a group that may have had spares.
+func (m Mover) dissolve(ctx context.Context, group string) error {
+	seating, err := m.Table.Seating(ctx, group)
+	if len(seating) == 0 {
+		return err
+	}
+	if err := m.unprotect(ctx, group, seating); err != nil {
+		return err
+	}
+	_, err = m.Table.UpdateSeating(ctx, group, func(seating store.Seating) { clear(seating) })
+	return err
+}
+
+// Release lifts our protection from every member, for an uninstall.
+func (m Mover) Release(ctx context.Context) error {
+	var errs []error
+	for _, settings := range m.Groups {
+		if settings.Attachments.Spares {
+			seating, err := m.Table.Seating(ctx, settings.Name)
+			errs = append(errs, err, m.unprotect(ctx, settings.Name, seating))
+		}
+	}
+	return errors.Join(errs...)
+}

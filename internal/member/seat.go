@@ -1,0 +1,243 @@
+package member
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/asg-drainer/asg-drainer/internal/alert"
+	"github.com/asg-drainer/asg-drainer/internal/cloud/asg"
+	"github.com/asg-drainer/asg-drainer/internal/cloud/health"
+	"github.com/asg-drainer/asg-drainer/internal/cloud/volume"
+	"github.com/asg-drainer/asg-drainer/internal/config"
+	"github.com/asg-drainer/asg-drainer/internal/event"
+	"github.com/asg-drainer/asg-drainer/internal/runner"
+	"github.com/asg-drainer/asg-drainer/internal/store"
+)
+
+const seatPoll = 500 * time.Millisecond
+
+// PoweredOff follows a member's instance until it is off, and a spare has taken over.
+func (m Mover) PoweredOff(ctx context.Context, instanceID string) error {
+	for _, settings := range m.Groups {
+		if !settings.Attachments.Spares {
+			continue
+		}
+		seating, err := m.Table.Seating(ctx, settings.Name)
+		if err != nil {
+			return err
+		} else if seating.Has(instanceID) {
+			return m.Seat(ctx, settings, 2*time.Minute)
+		}
+	}
+	return nil
+}
+
+// Seat gives each vacant member of the group to a spare, and protects the members from scale-in. It stays, with that patience,
+// while a move is under way. Any number of invocations may run it at once.
+func (m Mover) Seat(ctx context.Context, settings config.Group, patience time.Duration) error {
+	if !settings.Attachments.Spares {
+		return m.dissolve(ctx, settings.Name)
+	}
+	if deadline, bounded := ctx.Deadline(); bounded {
+		patience = min(patience, time.Until(deadline)/2)
+	}
+	for until := time.Now().Add(patience); ; {
+		s := &seating{Mover: m, settings: settings}
+		if err := s.fill(ctx); err != nil || !s.isMoving || time.Now().After(until) {
+			return err
+		} else if err := runner.Sleep(ctx, seatPoll); err != nil {
+			return err
+		}
+	}
+}
+
+// seating is one look at a group with spares.
+type seating struct {
+	Mover
+	health.Roster
+	settings config.Group
+	group    asg.Group
+	machines map[string]asg.Machine
+	// isMoving is true if another look will soon find more to do.
+	isMoving bool
+}
+
+func (s *seating) fill(ctx context.Context) (err error) {
+	groups, err := s.Lifecycle.Groups(ctx, s.settings.Name)
+	if len(groups) == 0 {
+		return err
+	}
+	s.group = groups[0]
+	// The machines are read last, so that none is taken to be on for a volume that it has let go of.
+	if s.Roster, err = s.Checker.Roster(ctx, s.settings); err != nil {
+		return err
+	} else if s.machines, err = s.Lifecycle.Machines(ctx, s.group.Name); err != nil {
+		return err
+	}
+	var errs []error
+	for _, slot := range slices.Sorted(maps.Keys(s.Slots)) {
+		errs = append(errs, s.fillSeat(ctx, slot))
+	}
+	return errors.Join(append(errs, s.protect(ctx))...)
+}
+
+// machine also finds one that has been taken out of the group.
+func (s *seating) machine(ctx context.Context, id string) (asg.Machine, error) {
+	if machine, isListed := s.machines[id]; isListed || id == "" {
+		machine.Unknown = !isListed
+		return machine, nil
+	}
+	return s.Lifecycle.Machine(ctx, id)
+}
+
+// change is applied only if the seat still has the instance that this look found in it.
+func (s *seating) change(ctx context.Context, slot string, change func(store.Seating, store.Seat)) (err error) {
+	was := s.Seating[slot].Instance
+	s.Seating, err = s.Table.UpdateSeating(ctx, s.group.Name, func(seating store.Seating) {
+		if seating[slot].Instance == was {
+			change(seating, seating[slot])
+		}
+	})
+	return err
+}
+
+func (s *seating) fillSeat(ctx context.Context, slot string) error {
+	seat, name := s.Seating[slot], config.MemberName(s.group.Name, slot)
+	machine, err := s.machine(ctx, seat.Instance)
+	if err != nil {
+		return err
+	}
+	sets, refusals := volume.Sets(s.Needs, s.group.Zones[0], s.settings.Attachments.SlotTag)
+	var set volume.Set
+	if i := slices.IndexFunc(sets, func(set volume.Set) bool { return set[0].Slot == slot }); i >= 0 {
+		set = sets[i]
+	}
+	waiting := strings.Join(refusals, "; ")
+	switch {
+	case isOff(machine):
+		var why string
+		why, err = s.giveAway(ctx, slot, set)
+		waiting = cmp.Or(why, waiting)
+	case seat.VacantAt.IsZero() || machine.IsDying():
+		// What a running member has lost, a person has taken from it.
+		s.isMoving = s.isMoving || machine.IsDying()
+		return nil
+	case set.IsAttachedTo(seat.Instance):
+		return s.settle(ctx, slot, set)
+	case set != nil:
+		waiting = s.attach(ctx, set, seat.Instance)
+	}
+	seat = s.Seating[slot]
+	if err != nil || seat.Told || seat.VacantAt.IsZero() || time.Since(seat.VacantAt) < s.settings.Attach.Timeout || s.group.Desired < len(s.Slots) {
+		return err
+	}
+	text := fmt.Sprintf("%s has been on no instance for %s, and waits for %s", name, s.settings.Attach.Timeout, waiting)
+	if err := s.trouble(ctx, s.settings, alert.Alert{Kind: "member-down", About: name, Cause: waiting, Text: text}); err != nil {
+		return err
+	}
+	return s.change(ctx, slot, func(seating store.Seating, seat store.Seat) { seat.Told = true; seating[slot] = seat })
+}
+
+// giveAway is for a seat whose instance is off, or that has had none. The set is nil if it is not whole.
+func (s *seating) giveAway(ctx context.Context, slot string, set volume.Set) (waiting string, err error) {
+	seatOn := func(id string, since time.Time) error {
+		return s.change(ctx, slot, func(seating store.Seating, was store.Seat) {
+			if !seating.Has(id) {
+				seating[slot] = store.Seat{Instance: id, Since: since, VacantAt: was.VacantAt, Told: was.Told}
+			}
+		})
+	}
+	for _, item := range s.Slots[slot] {
+		if holder, err := s.machine(ctx, item.Holder); err != nil {
+			return "", err
+		} else if !isOff(holder) {
+			return item.ID + ", which " + item.Holder + " has", seatOn(item.Holder, time.Time{})
+		}
+	}
+	off := s.Seating[slot].Instance
+	if err := s.change(ctx, slot, func(seating store.Seating, seat store.Seat) {
+		seat.VacantAt = cmp.Or(seat.VacantAt, time.Now())
+		if seating[slot] = seat; len(s.Slots[slot]) == 0 && slot != "" {
+			// Its tags have gone, so the group has one member fewer.
+			delete(seating, slot)
+		}
+	}); err != nil || set == nil || s.Seating[slot].Instance != off {
+		return "", err
+	}
+	isRecent := time.Since(s.Seating[slot].VacantAt) < time.Minute
+	if !set.IsFree() {
+		s.isMoving = s.isMoving || isRecent
+		return strings.Join(set.IDs(), ", ") + " to be detached", nil
+	}
+	if waiting, err := s.Prepare(ctx, s.settings, set); waiting != "" || err != nil {
+		s.isMoving = s.isMoving || isRecent
+		return waiting, err
+	}
+	spare, err := s.chooseSpare(ctx)
+	if spare == "" {
+		return "a spare to be in service", err
+	}
+	s.isMoving = true
+	err = seatOn(spare, time.Now())
+	if err != nil || s.Seating[slot].Instance != spare {
+		return "a spare", err
+	}
+	return s.attach(ctx, set, spare), nil
+}
+
+// chooseSpare takes the one that has had longest to boot, of those that Spot is not about to take.
+func (s *seating) chooseSpare(ctx context.Context) (string, error) {
+	instances := slices.SortedStableFunc(slices.Values(s.group.Members), func(a, b asg.Member) int {
+		return s.machines[a.InstanceID].LaunchedAt.Compare(s.machines[b.InstanceID].LaunchedAt)
+	})
+	for _, instance := range instances {
+		id := instance.InstanceID
+		if isMember, _ := s.IsMember(id); isMember || instance.State != "InService" || s.machines[id].State != "running" {
+			continue
+		}
+		if record, err := s.Table.Record(ctx, event.Terminating, id); err != nil {
+			return "", err
+		} else if !record.IsHeld() {
+			return id, nil
+		}
+	}
+	return "", nil
+}
+
+// attach returns what it waits for. EC2's errors are among those, since the seat's timeout tells of them.
+func (s *seating) attach(ctx context.Context, set volume.Set, id string) (waiting string) {
+	s.isMoving = s.isMoving || time.Since(s.Seating[set[0].Slot].Since) < 15*time.Second
+	for _, item := range set {
+		if !item.Attached {
+			waiting = cmp.Or(waiting, item.ID+" to be attached to "+id+item.KMSHint())
+		}
+		if item.Free {
+			if err := s.Volumes.Attach(ctx, item, id, s.machines[id].FreeDeviceIndex); err != nil {
+				waiting = err.Error()
+			}
+		}
+	}
+	return waiting
+}
+
+func (s *seating) settle(ctx context.Context, slot string, set volume.Set) error {
+	if err := s.Finish(ctx, s.settings, set); err != nil {
+		return err
+	}
+	name := config.MemberName(s.group.Name, slot)
+	log := s.Log.With("group", s.group.Name, "member", name, "instance", set[0].Holder)
+	log.Info("a spare has taken over", "detail", strings.Join(set.IDs(), ", "))
+	if s.Seating[slot].Told {
+		s.Alerts.Send(ctx, log, alert.Alert{Kind: "member-down", About: name, Cleared: true, Text: name + " is on " + set[0].Holder + "."})
+	}
+	return s.change(ctx, slot, func(seating store.Seating, seat store.Seat) {
+		seat.VacantAt, seat.Told = time.Time{}, false
+		seating[slot] = seat
+	})
+}

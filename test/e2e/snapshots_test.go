@@ -1,0 +1,194 @@
+package e2e
+
+import (
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/stretchr/testify/require"
+
+	"github.com/asg-drainer/asg-drainer/internal/sandbox/awssim"
+	"github.com/asg-drainer/asg-drainer/internal/store"
+	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
+)
+
+// volumeOf is the member's one volume, or the zero volume.
+func (w *world) volumeOf(member string) awssim.Attachable {
+	if volumes := w.Cloud.Matching("member", member); len(volumes) == 1 {
+		return volumes[0]
+	}
+	return awssim.Attachable{}
+}
+
+func (w *world) succeeded(action string) []awssim.Call {
+	return slices.DeleteFunc(w.Cloud.Calls(action), func(call awssim.Call) bool { return call.Error != "" })
+}
+
+func (w *world) awaitSnapshots() {
+	w.t.Helper()
+	w.eventually("no snapshot is pending", func() bool {
+		return !slices.ContainsFunc(w.Cloud.Snapshots(), func(s awssim.Snapshot) bool { return s.State == "pending" })
+	})
+}
+
+// moveOn terminates the member's instance, and waits until another has its volume.
+func (w *world) moveOn(member string) {
+	w.t.Helper()
+	old := w.volumeOf(member).Holder
+	w.awaitLifecycle(w.Cloud.Instance(old), "InService")
+	w.replace(w.Cloud.Instance(old))
+	w.eventually(member+" has moved", func() bool { v := w.volumeOf(member); return v.Attached && v.Holder != old })
+}
+
+// startDB has a singleton with no probe, which counts as well once it has been up for an hour.
+func startDB(t *testing.T, s scene, keys string, disk awssim.Attachable) *world {
+	s.groups = append(s.groups, external("db", 1))
+	s.groupSettings = map[string]string{"db": keys + "health: {grace: 30m}, " + withVolume("db")}
+	w := start(t, s)
+	disk.Holder, disk.Device, disk.Tags = w.newest("db").ID, "/dev/sdf", map[string]string{"member": "db", "team": "data"}
+	w.Cloud.Create(disk)
+	return w
+}
+
+func (w *world) writeDisk(member, text string) {
+	w.t.Helper()
+	dir := w.Cloud.Contents(w.volumeOf(member).ID)
+	require.NoError(w.t, os.MkdirAll(dir, 0o755))
+	require.NoError(w.t, os.WriteFile(filepath.Join(dir, "row"), []byte(text), 0o644))
+}
+
+func (w *world) readDisk(id string) string {
+	text, _ := os.ReadFile(filepath.Join(w.Cloud.Contents(id), "row"))
+	return string(text)
+}
+
+func TestOneSnapshotIsTakenAtEachMoveAndBadLaunchesDoNotPushTheGoodOneOut(t *testing.T) {
+	w := startDB(t, scene{settings: "functionTimeout: 4s", sweep: time.Second}, "snapshots: {keep: 1}, ", awssim.Attachable{})
+	w.writeDisk("db", "good")
+	usersOwn, err := w.ec2().CreateSnapshot(t.Context(), &ec2.CreateSnapshotInput{VolumeId: new(w.volumeOf("db").ID)})
+	require.NoError(t, err)
+	w.Cloud.SetQuirks(awssim.Quirks{SnapshotTime: 15 * time.Second})
+	w.Cloud.OnCall("CreateSnapshot", w.Functions["replacer"].Kill)
+	w.moveOn("db")
+	require.Len(t, w.Cloud.Snapshots(), 2, "the crash made no second one")
+	good := w.Cloud.Snapshots()[1]
+	require.Equal(t, "pending", good.State, "the attach did not wait")
+	require.Empty(t, good.Holder)
+	require.Subset(t, good.Tags, map[string]string{
+		"asg-drainer/snapshot-by": "demo", "asg-drainer/group": "db", "asg-drainer/member": "db", "asg-drainer/volume": good.Volume,
+	})
+	require.Contains(t, good.Tags, "asg-drainer/time")
+
+	w.Cloud.SetQuirks(awssim.Quirks{})
+	for range 3 {
+		w.writeDisk("db", "corrupt")
+		w.moveOn("db")
+	}
+	w.eventually("two have been pruned", func() bool { return len(w.succeeded("DeleteSnapshot")) == 2 })
+	w.awaitSnapshots()
+	w.awaitSweeps(2)
+	require.Len(t, w.succeeded("CreateSnapshot"), 5)
+	left := w.Cloud.Snapshots()
+	require.Len(t, left, 3)
+	require.Equal(t, []string{*usersOwn.SnapshotId, good.ID}, []string{left[0].ID, left[1].ID})
+	require.Regexp(t, `completed +not known to be well\n`+good.ID+` .* completed +well\n`, w.ctl(0, "member", "snapshots", "db"))
+
+	w.ctl(0, "member", "restore", "db", "--yes")
+	require.Equal(t, "good", w.readDisk(w.volumeOf("db").ID))
+	w.eventually("it is attached", func() bool { return w.volumeOf("db").Attached })
+	require.Regexp(t, `A destroy leaves our \d snapshots`, w.ctl(0, "uninstall"))
+}
+
+func TestSnapshotThatIsRefusedOrEndsInErrorFailsTheRollAndKeepsNoMemberDown(t *testing.T) {
+	w := startDB(t, scene{settings: "roll: {bakeTime: 10m}", sweep: time.Second}, "snapshots: {keep: 1}, ", awssim.Attachable{})
+	restore := w.Cloud.Fail("ec2:CreateSnapshot", http.StatusBadRequest, "SnapshotLimitExceeded", "too many")
+	w.release("db", newImage)
+	w.roll(0, "start")
+	require.Contains(t, w.awaitRoll("db", store.Failed).Reason, "SnapshotLimitExceeded")
+	require.Contains(t, w.awaitAlert("snapshot-failed", "db"), "too many")
+	w.awaitLaunch(w.newest("db"), store.Passed)
+	require.True(t, w.volumeOf("db").Attached)
+
+	restore()
+	w.Cloud.SetQuirks(awssim.Quirks{SnapshotError: "the key is disabled"})
+	w.eventually("another roll starts", func() bool { return w.drainctl("roll", "start", "--force").code == 0 })
+	require.Contains(t, w.awaitRoll("db", store.Failed).Reason, "has ended in error: the key is disabled")
+	w.awaitSweeps(3)
+	require.Len(t, w.alerts("snapshot-failed", "db"), 2)
+	require.True(t, w.volumeOf("db").Attached)
+}
+
+func TestRestoreThatIsKilledAtAnyCallIsFinishedByRunningItAgain(t *testing.T) {
+	disk := awssim.Attachable{Type: "gp3", GiB: 50, IOPS: 6000, Throughput: 250, KMSKey: kmsKey}
+	w := startDB(t, scene{}, `snapshots: {keep: 1}, attach: {kmsKeys: ["`+kmsKey+`"]}, `, disk)
+	require.Contains(t, w.ctl(1, "member", "restore", "db", "--yes"), "no completed snapshot")
+	w.writeDisk("db", "then")
+	w.moveOn("db")
+	w.awaitSnapshots()
+	w.writeDisk("db", "now")
+	old, instance := w.volumeOf("db"), w.newest("db")
+	w.awaitLifecycle(instance, "InService")
+
+	require.Contains(t, w.ctl(1, "member", "restore", "db", "--zone", "us-east-1f", "--yes"), "the group launches into us-east-1a")
+	require.Contains(t, w.ctl(1, "member", "restore", "other"), "there are: db")
+	require.Regexp(t, `(?s)gp3 volume of 50 GiB from snap-.*is kept.*VOLUME_ID.*nothing was changed`, w.ctl(1, "member", "restore", "db"))
+	w.Cloud.SetQuirks(awssim.Quirks{DisabledKey: kmsKey})
+	require.Contains(t, w.ctl(1, "member", "restore", "db", "--yes"), "check that its key is enabled")
+	require.Equal(t, old, w.volumeOf("db"))
+	w.Cloud.SetQuirks(awssim.Quirks{})
+
+	// The old instance is slow to go, so that its successor is there first.
+	w.Cloud.DropNextHook()
+	for _, call := range []string{"PutItem", "CreateVolume", "CreateTags", "DeleteTags", "TerminateInstanceInAutoScalingGroup"} {
+		cmd := w.drainctlCommand(t.Context(), "member", "restore", "db", "--yes")
+		started := make(chan struct{})
+		w.Cloud.OnCall(call, func() { <-started; _ = cmd.Process.Kill() })
+		require.NoError(t, cmd.Start())
+		close(started)
+		require.Error(t, cmd.Wait(), call)
+		require.LessOrEqual(t, len(w.Cloud.Matching("member", "db")), 1, call)
+	}
+	require.Contains(t, w.ctl(1, "member", "restore", "db", "--blank", "--yes"), "finish it first")
+	require.Contains(t, w.ctl(0, "member", "restore", "db", "--yes"), "finishes a restore")
+	require.Contains(t, w.ctl(0, "member", "restore", "db", "--yes"), "This restore finished")
+	w.awaitLaunchWaiting(w.newest("db"), instance.ID+", whose volumes have been superseded, to be off")
+	w.ctl(0, "replay", instance.ID)
+	w.eventually("it is attached", func() bool { return w.volumeOf("db").Attached })
+
+	made := w.volumeOf("db")
+	require.Equal(t, disk, awssim.Attachable{Type: made.Type, GiB: made.GiB, IOPS: made.IOPS, Throughput: made.Throughput, KMSKey: made.KMSKey})
+	require.Equal(t, []string{"then", "now"}, []string{w.readDisk(made.ID), w.readDisk(old.ID)})
+	require.Equal(t, map[string]string{"team": "data", "asg-drainer/superseded-by": made.ID}, w.Cloud.Attachable(old.ID).Tags)
+	require.Len(t, w.Cloud.Matching("team", "data"), 3, "the old, the one with the disabled key, and the new")
+	require.Len(t, w.Cloud.Calls("TerminateInstanceInAutoScalingGroup"), 2)
+}
+
+func TestRestoreTakesAllOfAMembersVolumesFromOneMomentAndToAnotherZone(t *testing.T) {
+	const keys = "role: external, snapshots: {keep: 1}, slotTag: slot, interface: {tags: {nic: db}}, " +
+		"volumes: [{tags: {member: db}, device: /dev/sdf}, {tags: {member: log}, device: /dev/sdg}]"
+	w := start(t, scene{groups: []awssim.GroupSpec{external("db", 1)}, groupSettings: map[string]string{"db": keys}})
+	holder := w.newest("db").ID
+	for device, name := range map[string]string{"/dev/sdf": "db", "/dev/sdg": "log"} {
+		w.Cloud.Create(awssim.Attachable{Tags: map[string]string{"member": name, "slot": "1"}, Holder: holder, Device: device, Type: "gp2", IOPS: 100})
+		w.writeDisk(name, name)
+	}
+	nic := w.Cloud.Create(awssim.Attachable{Tags: map[string]string{"nic": "db", "slot": "1"}, Holder: holder, Address: "127.3.0.1"})
+	w.moveOn("db")
+	w.awaitLifecycle(w.newest("db"), "InService")
+	w.awaitSnapshots()
+	w.updateGroup("db", autoscaling.UpdateAutoScalingGroupInput{AvailabilityZones: []string{"us-east-1b"}})
+	arguments := []string{"member", "restore", "db/1", "--yes", "--zone", "us-east-1b", "--snapshot", w.Cloud.Snapshots()[1].ID}
+	require.Contains(t, w.ctl(1, arguments...), "interface is in us-east-1a, and cannot leave it")
+
+	w.Cloud.Retag(nic, nil)
+	w.Cloud.Create(awssim.Attachable{Tags: map[string]string{"nic": "db", "slot": "1"}, Zone: "us-east-1b", Address: "127.3.0.2"})
+	w.ctl(0, arguments...)
+	for _, name := range []string{"db", "log"} {
+		w.eventually("it is attached", func() bool { return w.volumeOf(name).Attached })
+		require.Equal(t, []string{"us-east-1b", name}, []string{w.volumeOf(name).Zone, w.readDisk(w.volumeOf(name).ID)})
+	}
+}
