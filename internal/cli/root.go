@@ -52,7 +52,7 @@ func Run(ctx context.Context, version string, arguments []string) int {
 	root.AddCommand(
 		s.initCommand(), s.validateCommand(), s.rbacCommand(), s.doctorCommand(), s.statusCommand(), s.historyCommand(), s.planCommand(),
 		s.replayCommand(), s.extendCommand(), s.releaseCommand(), s.rollCommand(), s.quorumCommand(), s.uninstallCommand(),
-		s.freezeCommand(), s.unfreezeCommand(), s.retryCommand(), s.replaceCommand(), s.groupsCommand(), s.configCommand(),
+		s.freezeCommand(), s.unfreezeCommand(), s.retryCommand(), s.replaceCommand(), s.groupsCommand(), s.configCommand(), s.memberCommand(),
 	)
 	refuseUnknownTopics(root)
 	root.SetArgs(arguments)

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/asg-drainer/asg-drainer/internal/admin"
+	"github.com/asg-drainer/asg-drainer/internal/config"
 	"github.com/asg-drainer/asg-drainer/internal/runner"
 )
 
@@ -33,8 +34,8 @@ func (s *session) uninstallCommand() *cobra.Command {
 			if err != nil {
 				return fmt.Errorf("removing our marks from the Nodes: %w", err)
 			}
-			const done = "Nothing is in flight, and our marks are off %s. Next: npx cdk destroy, or terraform destroy"
-			return s.say(fmt.Sprintf(done, counted(len(response.Unmarked), "Node")))
+			const done = "Nothing is in flight, and our marks are off %s.%s Next: npx cdk destroy, or terraform destroy"
+			return s.say(fmt.Sprintf(done, counted(len(response.Unmarked), "Node"), a.snapshotsLeft(ctx)))
 		})
 	cmd.Flags().BoolVar(&undo, "undo", false, "let discovery, automatic rolls and healing start again")
 	return cmd
@@ -73,4 +74,17 @@ func (s *session) awaitIdle(ctx context.Context, a account) error {
 			return err
 		}
 	}
+}
+
+// snapshotsLeft is "" if there are none, or if the deployed release knows of no such thing.
+func (a account) snapshotsLeft(ctx context.Context) string {
+	members, _ := a.members(ctx)
+	count := 0
+	for _, member := range members {
+		count += len(member.Snapshots)
+	}
+	if count == 0 {
+		return ""
+	}
+	return fmt.Sprintf(" A destroy leaves our %s, tagged %s=%s.", counted(count, "snapshot"), config.SnapshotTag, a.names.Name)
 }

@@ -1,0 +1,82 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/spf13/cobra"
+
+	"github.com/asg-drainer/asg-drainer/internal/admin"
+	"github.com/asg-drainer/asg-drainer/internal/cli/restore"
+	"github.com/asg-drainer/asg-drainer/internal/cloud/asg"
+	"github.com/asg-drainer/asg-drainer/internal/store"
+)
+
+func (s *session) restoreCommand() *cobra.Command {
+	var wish restore.Wish
+	var yes bool
+	const short = "Give a member new volumes, from its snapshots or blank, and have it replaced"
+	cmd := s.command("restore MEMBER", short, "member restore db --snapshot snap-0123456789abcdef0", cobra.ExactArgs(1),
+		func(ctx context.Context, a account, arguments []string) error {
+			if wish.Blank && wish.Snapshot != "" {
+				return usageError("give --snapshot or --blank, not both")
+			}
+			return s.restore(ctx, a, arguments[0], wish, yes)
+		})
+	cmd.Flags().StringVar(&wish.Snapshot, "snapshot", "", "the snapshot's `ID` (default: the newest from when the member was well)")
+	cmd.Flags().BoolVar(&wish.Blank, "blank", false, "make empty volumes")
+	cmd.Flags().StringVar(&wish.Zone, "zone", "", "the `ZONE` of the new volumes (default: the member's)")
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
+	return cmd
+}
+
+func (s *session) restore(ctx context.Context, a account, name string, wish restore.Wish, yes bool) error {
+	member, all, err := a.member(ctx, name)
+	if err != nil {
+		return err
+	}
+	r := restore.Restorer{EC2: ec2.NewFromConfig(a.aws), Lifecycle: asg.New(a.aws), Table: a.table(), Member: member, All: all, Progress: s.progress}
+	plan, warnings, err := r.Plan(ctx, wish)
+	if err != nil {
+		return err
+	}
+	if plan.DoneAt.IsZero() {
+		s.printRestore(member, plan, warnings)
+		if !yes && !s.confirm(ctx, "Restore "+member.Name+"?") {
+			return errors.New("nothing was changed; --yes skips the question")
+		} else if plan.By, err = a.caller(ctx); err != nil {
+			return err
+		} else if plan, err = r.Run(ctx, plan); err != nil {
+			return err
+		}
+	} else {
+		fmt.Fprintf(s.progress, "This restore finished %s ago. To do it anew, wait until %s have passed.\n", span(time.Since(plan.DoneAt)), restore.Recent)
+	}
+	if s.json {
+		return printJSON(s.out, plan)
+	}
+	for _, v := range plan.Volumes {
+		fmt.Fprintf(s.out, "%s of %s is now %s.\n", v.Device, member.Name, v.New)
+	}
+	fmt.Fprintln(s.out, "Its next instance takes it from here. Next: drainctl member list")
+	return nil
+}
+
+func (s *session) printRestore(member admin.Member, plan store.Restore, warnings []string) {
+	fmt.Fprintf(s.progress, "%s, in %s:\n", member.Name, plan.Zone)
+	for _, v := range plan.Volumes {
+		line := fmt.Sprintf("a new %s volume of %d GiB from %s", v.Shape.Type, v.Shape.GiB, cmp.Or(v.Snapshot, "nothing, so it is blank"))
+		if v.Old != "" {
+			line += "; " + v.Old + " is kept, and tagged as superseded"
+		}
+		printSection(s.progress, v.Device, line)
+	}
+	if plan.Instance != "" {
+		printSection(s.progress, "instance", plan.Instance+" is terminated, through the hook")
+	}
+	printSection(s.progress, "warning", warnings...)
+}

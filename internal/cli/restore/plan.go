@@ -1,0 +1,186 @@
+// Package restore gives a member new volumes. It runs in drainctl, with the operator's credentials, because the functions may
+// never create a volume or change which one is a member's.
+package restore
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+
+	"github.com/asg-drainer/asg-drainer/internal/admin"
+	"github.com/asg-drainer/asg-drainer/internal/cloud/asg"
+	"github.com/asg-drainer/asg-drainer/internal/cloud/volume"
+	"github.com/asg-drainer/asg-drainer/internal/store"
+)
+
+// Recent is how long a finished restore answers for the same command, whose first run may have lost its last answer.
+const Recent = 2 * time.Minute
+
+// Wish is the command's flags.
+type Wish struct {
+	Snapshot, Zone string
+	Blank          bool
+}
+
+func (w Wish) allows(r store.Restore) bool {
+	isItsSource := w.Snapshot == "" || slices.ContainsFunc(r.Volumes, func(v store.RestoredVolume) bool { return v.Snapshot == w.Snapshot })
+	return w.Blank == (r.Source == "") && isItsSource && (w.Zone == "" || w.Zone == r.Zone)
+}
+
+// Restorer works on one member.
+type Restorer struct {
+	EC2       *ec2.Client
+	Lifecycle *asg.Client
+	Table     *store.Table
+	Member    admin.Member
+	All       []admin.Member
+	Progress  io.Writer
+}
+
+// Plan changes nothing. It returns the member's restore as it stands, if that was interrupted or has only just finished.
+func (r Restorer) Plan(ctx context.Context, wish Wish) (plan store.Restore, warnings []string, err error) {
+	last, err := r.Table.Restore(ctx, r.Member.Name)
+	switch {
+	case err != nil:
+		return plan, nil, err
+	case len(r.Member.Volumes) == 0:
+		return plan, nil, errors.New(r.Member.Name + " has no volumes")
+	case last.IsOpen() && !wish.allows(last) && !slices.ContainsFunc(last.Volumes, func(v store.RestoredVolume) bool { return v.New == "" }):
+		flag := map[bool]string{true: "--blank", false: "--snapshot " + last.Source}[last.Source == ""]
+		return plan, nil, fmt.Errorf("a restore of %s was interrupted; finish it first, with %s --zone %s", r.Member.Name, flag, last.Zone)
+	case last.IsOpen() && wish.allows(last):
+		return last, []string{"this finishes a restore that was interrupted"}, nil
+	case time.Since(last.DoneAt) < Recent && wish.allows(last):
+		return last, nil, nil
+	}
+	if warnings, err = r.checkQuorum(ctx, wish); err != nil {
+		return plan, nil, err
+	}
+	plan = store.Restore{Instance: r.Member.Instance, Token: rand.Text()}
+	if plan.Zone, err = r.zone(wish); err != nil {
+		return plan, nil, err
+	}
+	sources, err := r.sources(ctx, wish)
+	if err != nil {
+		return plan, nil, err
+	}
+	for _, v := range r.Member.Volumes {
+		restored, err := r.planVolume(v, sources[v.Device])
+		if err != nil {
+			return plan, nil, err
+		}
+		plan.Volumes, plan.Source = append(plan.Volumes, restored), cmp.Or(plan.Source, restored.Snapshot)
+	}
+	if source := sources[plan.Volumes[0].Device]; !wish.Blank {
+		warnings = append(warnings, fmt.Sprintf("the new volumes lack all that was written since %s", source.At.UTC().Format(time.RFC3339)))
+		if source.Group != "" && !source.Good {
+			warnings = append(warnings, "the member was not known to be well when that snapshot was taken")
+		}
+	} else {
+		warnings = append(warnings, "the mount unit formats a blank volume only with FORMAT=blank")
+	}
+	return plan, append(warnings, "a mount unit with a fixed VOLUME_ID will not find the new volume",
+		"if Terraform manages the old volume, it must not put its tags back"), nil
+}
+
+func (r Restorer) zone(wish Wish) (string, error) {
+	m := r.Member
+	if len(m.GroupZones) == 0 {
+		return "", errors.New("there is no group " + m.Group)
+	}
+	zone := cmp.Or(wish.Zone, m.Zone)
+	if zone == "" && len(m.GroupZones) == 1 {
+		zone = m.GroupZones[0]
+	}
+	switch {
+	case !slices.Contains(m.GroupZones, zone):
+		const format = "the group launches into %s, and not %.40q; give --zone, or change the group's subnets first"
+		return "", fmt.Errorf(format, strings.Join(m.GroupZones, ", "), zone)
+	case m.InterfaceZone != "" && m.InterfaceZone != zone:
+		const format = "the member's interface is in %s, and cannot leave it; make one in %s, and move the tags to that first"
+		return "", fmt.Errorf(format, m.InterfaceZone, zone)
+	}
+	return zone, nil
+}
+
+// sources has a snapshot for each device, all from the same moment.
+func (r Restorer) sources(ctx context.Context, wish Wish) (map[string]volume.Snapshot, error) {
+	own := r.Member.Snapshots
+	if wish.Blank {
+		return nil, nil
+	}
+	if i := slices.IndexFunc(own, func(s volume.Snapshot) bool { return s.ID == wish.Snapshot }); i >= 0 {
+		return r.takenWith(own[i])
+	} else if wish.Snapshot != "" {
+		return r.foreign(ctx, wish.Snapshot)
+	}
+	for _, mustBeGood := range []bool{true, false} {
+		for _, s := range own {
+			if sources, err := r.takenWith(s); err == nil && (s.Good || !mustBeGood) {
+				return sources, nil
+			}
+		}
+	}
+	return nil, errors.New(r.Member.Name + " has no completed snapshot; give --snapshot or --blank")
+}
+
+func (r Restorer) takenWith(chosen volume.Snapshot) (map[string]volume.Snapshot, error) {
+	sources := map[string]volume.Snapshot{}
+	for _, s := range r.Member.Snapshots {
+		if s.Handover == chosen.Handover {
+			sources[s.Device] = s
+		}
+	}
+	for _, v := range r.Member.Volumes {
+		if s := sources[v.Device]; !s.IsComplete() {
+			return nil, fmt.Errorf("of the snapshots taken with %s, that for %s is %s", chosen.ID, v.Device, cmp.Or(s.State, "missing"))
+		}
+	}
+	return sources, nil
+}
+
+func (r Restorer) foreign(ctx context.Context, id string) (map[string]volume.Snapshot, error) {
+	s, err := volume.Client{EC2: r.EC2}.Snapshot(ctx, id)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(r.Member.Volumes) > 1:
+		return nil, fmt.Errorf("%s is not one of the member's own snapshots, and its several volumes must be from one moment", id)
+	case !s.IsComplete():
+		return nil, fmt.Errorf("%s is %s, and not completed", id, s.State)
+	}
+	return map[string]volume.Snapshot{r.Member.Volumes[0].Device: s}, nil
+}
+
+// planVolume takes the shape from the old volume, or if that has gone, from a snapshot of it.
+func (r Restorer) planVolume(v admin.MemberVolume, source volume.Snapshot) (store.RestoredVolume, error) {
+	restored := store.RestoredVolume{Device: v.Device, Snapshot: source.ID, Shape: cmp.Or(v.Shape, source.Shape), Tags: v.Tags}
+	if i := slices.IndexFunc(r.Member.Snapshots, func(s volume.Snapshot) bool { return s.Device == v.Device }); i >= 0 && restored.Shape.Type == "" {
+		restored.Shape = r.Member.Snapshots[i].Shape
+	}
+	shape := &restored.Shape
+	shape.Type, shape.GiB, shape.KMSKey = cmp.Or(shape.Type, "gp3"), max(shape.GiB, source.Shape.GiB), cmp.Or(shape.KMSKey, source.Shape.KMSKey)
+	switch {
+	case len(v.IDs) > 1:
+		return restored, fmt.Errorf("several volumes match the tags for %s: %s; untag all but one", v.Device, strings.Join(v.IDs, ", "))
+	case v.Keep != "":
+		return restored, fmt.Errorf("%s would be deleted with its instance. First run: %s", v.IDs[0], v.Keep)
+	case shape.GiB == 0:
+		return restored, fmt.Errorf("no volume or snapshot shows what %s should be like; make that volume yourself, and tag it", v.Device)
+	case len(v.IDs) == 1:
+		restored.Old, restored.OtherTags = v.IDs[0], maps.Clone(v.AllTags)
+		maps.DeleteFunc(restored.OtherTags, func(key, _ string) bool {
+			return v.Tags[key] != "" || strings.HasPrefix(key, "aws:") || strings.HasPrefix(key, "asg-drainer/")
+		})
+	}
+	return restored, nil
+}

@@ -1,0 +1,173 @@
+package restore
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	"github.com/aws/smithy-go"
+
+	"github.com/asg-drainer/asg-drainer/internal/cloud/volume"
+	"github.com/asg-drainer/asg-drainer/internal/runner"
+	"github.com/asg-drainer/asg-drainer/internal/store"
+)
+
+// The tags that a restore leaves on the old volume and the new one.
+const (
+	supersededTag = "asg-drainer/superseded-by"
+	restoredTag   = "asg-drainer/restored-from"
+)
+
+// patience bounds each wait for EC2.
+const patience = 5 * time.Minute
+
+var errUnusable = errors.New("EC2 could not make the volume; check that its key is enabled, and that you may use it")
+
+// Run can be repeated from any point. Until every new volume is available, the member is as it was.
+func (r Restorer) Run(ctx context.Context, plan store.Restore) (store.Restore, error) {
+	err := r.run(ctx, &plan)
+	if errors.Is(err, errUnusable) {
+		return plan, errors.Join(err, r.Table.PutRestore(ctx, r.Member.Name, store.Restore{}))
+	} else if err != nil {
+		return plan, fmt.Errorf("%w\nRun the same command again to finish the restore", err)
+	}
+	return plan, nil
+}
+
+func (r Restorer) run(ctx context.Context, plan *store.Restore) (err error) {
+	save := func() error { return r.Table.PutRestore(ctx, r.Member.Name, *plan) }
+	if slices.ContainsFunc(plan.Volumes, func(v store.RestoredVolume) bool { return v.New == "" }) {
+		if err := save(); err != nil {
+			return err
+		}
+		for i := range plan.Volumes {
+			if plan.Volumes[i].New, err = r.create(ctx, *plan, plan.Volumes[i]); err != nil {
+				return err
+			}
+		}
+	}
+	// Since an interruption, the member may have taken its old volumes to another instance.
+	if !slices.Contains(r.Member.Volumes[0].IDs, plan.Volumes[0].New) {
+		plan.Instance = cmp.Or(r.Member.Instance, plan.Instance)
+	}
+	if err := save(); err != nil {
+		return err
+	}
+	// All the old ones go first, so that the member's set is never two of one, or partly old.
+	for _, step := range []func(context.Context, store.RestoredVolume) error{r.supersede, r.adopt} {
+		for _, v := range plan.Volumes {
+			if err := step(ctx, v); err != nil {
+				return err
+			}
+		}
+	}
+	if err := r.replace(ctx, plan.Instance); err != nil {
+		return err
+	}
+	plan.DoneAt = time.Now()
+	return save()
+}
+
+// create leaves out the tags that would make the volume the member's.
+func (r Restorer) create(ctx context.Context, plan store.Restore, v store.RestoredVolume) (id string, err error) {
+	tags := map[string]string{restoredTag: cmp.Or(v.Snapshot, "nothing")}
+	maps.Copy(tags, v.OtherTags)
+	in := &ec2.CreateVolumeInput{
+		AvailabilityZone: &plan.Zone, ClientToken: aws.String(plan.Token + v.Device), VolumeType: types.VolumeType(v.Shape.Type), Size: &v.Shape.GiB,
+		TagSpecifications: []types.TagSpecification{{ResourceType: types.ResourceTypeVolume, Tags: volume.Tags(tags)}},
+	}
+	if v.Snapshot != "" {
+		in.SnapshotId = &v.Snapshot
+	}
+	if v.Shape.KMSKey != "" {
+		in.Encrypted, in.KmsKeyId = aws.Bool(true), &v.Shape.KMSKey
+	}
+	// EC2 reports IOPS for gp2 too, and refuses to be given any.
+	if slices.Contains([]string{"gp3", "io1", "io2"}, v.Shape.Type) && v.Shape.IOPS > 0 {
+		in.Iops = &v.Shape.IOPS
+	}
+	if v.Shape.Type == "gp3" && v.Shape.Throughput > 0 {
+		in.Throughput = &v.Shape.Throughput
+	}
+	made, err := r.EC2.CreateVolume(ctx, in)
+	if err != nil {
+		return "", fmt.Errorf("making the volume for %s: %w", v.Device, err)
+	}
+	id, began := aws.ToString(made.VolumeId), time.Now()
+	fmt.Fprintln(r.Progress, "Waiting for", id, "to be available")
+	return id, r.await(ctx, id, func(found *types.Volume) (bool, error) {
+		// A volume whose key cannot be used is accepted, and then fails or disappears.
+		if (found == nil && time.Since(began) > time.Minute) || (found != nil && found.State != "creating" && found.State != "available") {
+			return false, errUnusable
+		}
+		return found != nil && found.State == "available", nil
+	})
+}
+
+func isGone(err error) bool {
+	failure, isAPI := errors.AsType[smithy.APIError](err)
+	return isAPI && failure.ErrorCode() == "InvalidVolume.NotFound"
+}
+
+// await shows the volume to holds, or nil if EC2 does not know it.
+func (r Restorer) await(ctx context.Context, id string, holds func(*types.Volume) (bool, error)) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for {
+		var found *types.Volume
+		if out, err := r.EC2.DescribeVolumes(ctx, &ec2.DescribeVolumesInput{VolumeIds: []string{id}}); err != nil && !isGone(err) {
+			return fmt.Errorf("describing %s: %w", id, err)
+		} else if err == nil && len(out.Volumes) > 0 {
+			found = &out.Volumes[0]
+		}
+		if done, err := holds(found); done || err != nil {
+			return err
+		} else if err := runner.Sleep(ctx, time.Second); err != nil {
+			return fmt.Errorf("waiting for %s: %w", id, err)
+		}
+	}
+}
+
+func (r Restorer) supersede(ctx context.Context, v store.RestoredVolume) error {
+	if v.Old == "" {
+		return nil
+	}
+	_, err := r.EC2.CreateTags(ctx, &ec2.CreateTagsInput{Resources: []string{v.Old}, Tags: volume.Tags(map[string]string{supersededTag: v.New})})
+	if err == nil {
+		_, err = r.EC2.DeleteTags(ctx, &ec2.DeleteTagsInput{Resources: []string{v.Old}, Tags: volume.Tags(v.Tags)})
+	}
+	if err != nil && !isGone(err) {
+		return fmt.Errorf("taking the member's tags off %s: %w", v.Old, err)
+	}
+	// Tags can be read stale after a write.
+	return r.await(ctx, v.Old, func(found *types.Volume) (bool, error) {
+		return found == nil || !slices.ContainsFunc(found.Tags, func(tag types.Tag) bool { return v.Tags[*tag.Key] == *tag.Value && *tag.Value != "" }), nil
+	})
+}
+
+func (r Restorer) adopt(ctx context.Context, v store.RestoredVolume) error {
+	if _, err := r.EC2.CreateTags(ctx, &ec2.CreateTagsInput{Resources: []string{v.New}, Tags: volume.Tags(v.Tags)}); err != nil {
+		return fmt.Errorf("putting the member's tags on %s: %w", v.New, err)
+	}
+	return nil
+}
+
+func (r Restorer) replace(ctx context.Context, instanceID string) error {
+	if instanceID == "" {
+		return nil
+	}
+	if err := r.Table.NoteSuperseded(ctx, instanceID); err != nil {
+		return err
+	}
+	if instance, err := r.Lifecycle.Member(ctx, instanceID); err != nil || !instance.Counts() {
+		return err
+	}
+	return r.Lifecycle.Replace(ctx, instanceID)
+}
