@@ -31,6 +31,7 @@ unit: ## Run the flows' table and property tests, which take seconds; SEED=n dra
 	$(LOOPBACK) RAPID_SEED=$(SEED) go test $(UNITS:%=./internal/%/...)
 
 test: build cdk ## Run the unit, stack and end-to-end tests; TEST=regexp picks some
+	@scripts/system-tools.sh
 	@scripts/tools.sh aws cfn-lint moto_server $(OPENTOFU) $(if $(filter aarch64,$(shell uname -m)),,qemu-execve-aarch64)
 	$(LOOPBACK) RAPID_SEED=$(SEED) go test -count=1 -p 1 -parallel 5 -timeout 40m -run '$(TEST)' ./...
 

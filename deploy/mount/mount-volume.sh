@@ -3,11 +3,12 @@
 #   MOUNT_POINT  where to mount it
 #   DEVICE       the device name in drainer.yaml, such as /dev/sdf
 #   VOLUME_ID    its id; if empty, EC2 is asked which volume this instance has at DEVICE
-#   ADDRESS      the address of a stable interface, to wait for as well
+#   ADDRESS      the IPv4 address of a stable interface, to wait for as well, and to bring up if the image does not
 #   FORMAT       no (the default), or blank: format a disk that has no signature and starts with zeros
 #   FILESYSTEM   what to format with; ext4 by default
 set -euo pipefail
 : "${MOUNT_POINT:?}" "${DEVICE:?}" "${VOLUME_ID:=}" "${ADDRESS:=}" "${FORMAT:=no}" "${FILESYSTEM:=ext4}" "${DEV:=/dev}"
+: "${AWS_EC2_METADATA_SERVICE_ENDPOINT:=http://169.254.169.254}" "${IMAGE_SECONDS:=5}"
 
 fail() {
   echo "mount-volume: $*" >&2
@@ -34,11 +35,54 @@ find_disk() {
   return 1
 }
 
+has_address() {
+  ip -o address show | grep -F " $ADDRESS/" >/dev/null
+}
+
+metadata() {
+  local base=${AWS_EC2_METADATA_SERVICE_ENDPOINT%/}/latest token
+  token=$(curl -fsm 2 --noproxy '*' -X PUT -H 'X-aws-ec2-metadata-token-ttl-seconds: 60' "$base/api/token") &&
+    curl -fsm 2 --noproxy '*' -H "X-aws-ec2-metadata-token: $token" "$base/meta-data/network/interfaces/macs/$1"
+}
+
+# Sets link and subnet to those of the interface that EC2 says has the address.
+find_link() {
+  local mac
+  while read -r link _ mac _; do
+    if metadata "$mac/local-ipv4s" | grep -Fx "$ADDRESS" >/dev/null; then
+      link=${link%@*}
+      subnet=$(metadata "$mac/subnet-ipv4-cidr-block")
+      return
+    fi
+  done < <(ip -brief link show)
+  return 1
+}
+
+# The address gets a route table of its own: EC2 drops a packet that leaves by another interface. A subnet's router has its
+# first address.
+bring_up() {
+  local network=${subnet%/*} table
+  table=$((20000 + $(ip -o link show dev "$link" | cut -d: -f1)))
+  ip link set dev "$link" up
+  ip route replace "$subnet" dev "$link" table "$table"
+  ip route replace default via "${network%.*}.$((${network##*.} + 1))" dev "$link" onlink table "$table"
+  ip rule show from "$ADDRESS" | grep . >/dev/null || ip rule add from "$ADDRESS" table "$table" priority 500
+  ip address replace "$ADDRESS/${subnet#*/}" dev "$link" noprefixroute
+  echo "Brought $ADDRESS up on $link, since the image has not"
+}
+
+await_address() {
+  echo "Waiting for the interface that has $ADDRESS to be attached"
+  until has_address || find_link; do sleep 1; done
+  for ((second = 0; second < IMAGE_SECONDS; second++)); do has_address || sleep 1; done
+  has_address || bring_up
+}
+
 [[ $FORMAT =~ ^(no|blank)$ ]] || fail "FORMAT is \"$FORMAT\"; write no or blank"
 [[ -n $VOLUME_ID ]] || command -v aws >/dev/null || fail "give VOLUME_ID, or install the AWS CLI"
-echo "Waiting for ${VOLUME_ID:-the volume at $DEVICE}"
+echo "Waiting for ${VOLUME_ID:-the volume at $DEVICE} to be attached. On a spare, that lasts until a member moves here"
 until find_disk; do sleep 1; done
-until [[ -z $ADDRESS ]] || ip -o address show | grep -F " $ADDRESS/" >/dev/null; do sleep 1; done
+[[ -z $ADDRESS ]] || await_address
 
 if mountpoint -q "$MOUNT_POINT"; then
   [[ $(findmnt -no SOURCE "$MOUNT_POINT") == "$disk" ]] || fail "another disk is mounted at $MOUNT_POINT"
