@@ -12,6 +12,8 @@ tofu fmt -check -diff -recursive terraform examples/terraform
 for dir in terraform examples/terraform; do
   tflint --chdir="$dir" --recursive --call-module-type=none
 done
-# This validates the module too. The other example needs a registry's module, and so is not validated.
-tofu -chdir=examples/terraform/plain get >/dev/null
-tofu -chdir=examples/terraform/plain validate -compact-warnings
+# These validate the module too. The example eks needs a registry's module, and so is not validated.
+for example in plain etcd; do
+  tofu -chdir="examples/terraform/$example" get >/dev/null
+  tofu -chdir="examples/terraform/$example" validate -compact-warnings
+done
