@@ -35,6 +35,8 @@ type arena struct {
 	dir    string
 	boot   func(*kubelet.Machine)
 	apps   int
+	// attachments are the member's, once it has any.
+	attachments []string
 }
 
 // layout is how an arena starts.
@@ -43,9 +45,9 @@ type layout struct {
 	// further is a number of other groups of ours, each as large as doomed.
 	further  int
 	bootTime time.Duration
-	// settings are further lines of drainer.yaml.
-	settings string
-	boot     func(*kubelet.Machine)
+	// settings are further lines of drainer.yaml, and groupKeys those of the group doomed.
+	settings, groupKeys string
+	boot                func(*kubelet.Machine)
 }
 
 // inArena keeps the sandbox's logs if use fails.
@@ -56,6 +58,7 @@ func (b *bench) inArena(ctx context.Context, l layout, use func(*arena) error) (
 	}
 	path := filepath.Join(a.dir, "drainer.yaml")
 	groups, names := []awssim.GroupSpec{{Name: doomed, Size: l.doomed, Age: time.Hour}, {Name: spare, Size: l.spare, Age: time.Hour}}, doomed
+	names += ", " + l.groupKeys
 	for i := range l.further {
 		groups = append(groups, awssim.GroupSpec{Name: fmt.Sprint(doomed, "-", i+2), Size: l.doomed, Age: time.Hour})
 		names += "}, {name: " + groups[len(groups)-1].Name

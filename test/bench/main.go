@@ -62,6 +62,7 @@ func (b *bench) run(ctx context.Context, only, out string) (err error) {
 	all := slices.Concat(b.speedRows(), b.contestRows(), b.scaleRows(), b.fleetRows(), []measurement{
 		{"large cluster", b.measureLargeCluster},
 		{"blocked drain", b.measureBlocked},
+		{"member", b.measureMember},
 	})
 	var names []string
 	for _, m := range all {

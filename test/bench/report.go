@@ -21,6 +21,7 @@ type report struct {
 	Scales    []scaleResult   `json:"scales,omitempty"`
 	Fleets    []fleetResult   `json:"fleets,omitempty"`
 	Clusters  []largeResult   `json:"clusters,omitempty"`
+	Members   []memberResult  `json:"members,omitempty"`
 	Targets   []target        `json:"targets"`
 }
 
@@ -82,6 +83,12 @@ func (r *report) print(out io.Writer) {
 	}
 	for _, c := range r.Clusters {
 		fmt.Fprintf(table, "%d\t%s\t%.3f\t%.0f\t%.2f s\t%.0f MiB\n", c.Nodes, c.Name, c.Seconds, c.Requests, c.CPUSeconds, c.PeakMiB)
+	}
+	if len(r.Members) > 0 {
+		fmt.Fprintln(table, "\nA member has a spare\tDown\tFrom off to attached")
+	}
+	for _, m := range r.Members {
+		fmt.Fprintf(table, "%t\t%.1f s\t%.1f s\n", m.Spare, m.DownSeconds, m.AttachSeconds)
 	}
 	fmt.Fprintln(table, "\nTarget\tFigure\tAt most")
 	for _, t := range r.Targets {
