@@ -52,7 +52,8 @@ func Replacer(env Environment) lambda.Handler {
 		SendEcho: r.SendEcho,
 	}
 	follower := followup.Follower{
-		Settings: cfg.Group, WhyUnfit: replacer.WhyUnfit, Lifecycle: r.Lifecycle, Cluster: env.Cluster, Table: r.Table, Alerts: r.Alerts, Log: r.Log,
+		Settings: cfg.Group, WhyUnfit: replacer.WhyUnfit, Lifecycle: r.Lifecycle, Cluster: env.Cluster,
+		Table: r.Table, Alerts: r.Alerts, Log: r.Log,
 	}
 	healer := heal.Healer{
 		Groups: cfg.Groups, Hook: cfg.TerminateHook(), Checker: checker, Cluster: env.Cluster, Table: r.Table, Alerts: r.Alerts, Log: r.Log,

@@ -39,14 +39,15 @@ func (a account) member(ctx context.Context, name string) (admin.Member, []admin
 			return member, members, nil
 		}
 	}
-	return admin.Member{}, nil, cmp.Or(err, fmt.Errorf("there is no member %.255q; there are: %s", name, cmp.Or(clip.Names(names, 0), "none")))
+	return admin.Member{}, members, cmp.Or(err, fmt.Errorf("there is no member %.255q; there are: %s", name, cmp.Or(clip.Names(names, 0), "none")))
 }
 
 func (s *session) listMembers(ctx context.Context, a account, _ []string) error {
 	members, err := a.members(ctx)
 	if err != nil {
 		return err
-	} else if s.json {
+	}
+	if s.json {
 		return printJSON(s.out, admin.Members{Members: members})
 	} else if len(members) == 0 {
 		return s.say("No group has volumes or an interface.")
@@ -83,7 +84,8 @@ func (s *session) listSnapshots(ctx context.Context, a account, arguments []stri
 	member, _, err := a.member(ctx, arguments[0])
 	if err != nil {
 		return err
-	} else if s.json {
+	}
+	if s.json {
 		return printJSON(s.out, map[string][]volume.Snapshot{"snapshots": append([]volume.Snapshot{}, member.Snapshots...)})
 	} else if len(member.Snapshots) == 0 {
 		return s.say(member.Name + " has no snapshots. With its group's key snapshots, one is taken at each replacement.")

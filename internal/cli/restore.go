@@ -36,10 +36,16 @@ func (s *session) restoreCommand() *cobra.Command {
 
 func (s *session) restore(ctx context.Context, a account, name string, wish restore.Wish, yes bool) error {
 	member, all, err := a.member(ctx, name)
+	if last, _ := a.table().Restore(ctx, name); all != nil && err != nil && last.IsOpen() {
+		// Between the old volumes and the new, nothing has its tags.
+		member, err = admin.Member{Name: name, Group: last.Group, Volumes: make([]admin.MemberVolume, len(last.Volumes))}, nil
+	}
 	if err != nil {
 		return err
 	}
-	r := restore.Restorer{EC2: ec2.NewFromConfig(a.aws), Lifecycle: asg.New(a.aws), Table: a.table(), Member: member, All: all, Progress: s.progress}
+	r := restore.Restorer{
+		EC2: ec2.NewFromConfig(a.aws), Lifecycle: asg.New(a.aws), Table: a.table(), Member: member, All: all, Progress: s.progress,
+	}
 	plan, warnings, err := r.Plan(ctx, wish)
 	if err != nil {
 		return err
@@ -54,7 +60,8 @@ func (s *session) restore(ctx context.Context, a account, name string, wish rest
 			return err
 		}
 	} else {
-		fmt.Fprintf(s.progress, "This restore finished %s ago. To do it anew, wait until %s have passed.\n", span(time.Since(plan.DoneAt)), restore.Recent)
+		const format = "This restore finished %s ago. To do it anew, wait until %s have passed.\n"
+		fmt.Fprintf(s.progress, format, span(time.Since(plan.DoneAt)), restore.Recent)
 	}
 	if s.json {
 		return printJSON(s.out, plan)

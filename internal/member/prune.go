@@ -24,34 +24,51 @@ func (m Mover) tendSnapshots(ctx context.Context, settings config.Group) error {
 		return err
 	}
 	errs := []error{m.tellOfErrors(ctx, settings, all)}
-	for _, s := range surplus(all, settings.Attachments.KeepSnapshots) {
+	for _, s := range surplus(all, settings.Attachments) {
 		m.Log.Info("deleting a snapshot", "group", settings.Name, "detail", s.ID+" of "+s.Volume)
 		errs = append(errs, m.Volumes.DeleteSnapshot(ctx, s.ID))
 	}
 	return errors.Join(errs...)
 }
 
-// surplus takes the snapshots newest first. Only a good one that can be restored pushes a good one out, so a member
-// whose launches keep failing has up to twice as many.
-func surplus(all []volume.Snapshot, keep int) (unneeded []volume.Snapshot) {
-	// A member's volumes are restored together, so one that has not completed spoils the others of its handover.
-	spoilt := map[string]bool{}
-	for _, s := range all {
-		spoilt[s.Handover] = spoilt[s.Handover] || !s.IsComplete()
+// worth orders the snapshots. One is pushed out only by newer ones that are worth as much.
+type worth int
+
+const (
+	// partial lacks a completed snapshot of one of the member's other volumes, and so cannot be restored.
+	partial worth = iota
+	doubtful
+	good
+)
+
+// surplus takes the snapshots newest first.
+func surplus(all []volume.Snapshot, b config.Attachments) (unneeded []volume.Snapshot) {
+	completed := slices.DeleteFunc(slices.Clone(all), func(s volume.Snapshot) bool { return !s.IsComplete() })
+	worthOf := func(s volume.Snapshot) worth {
+		for _, v := range b.Volumes {
+			if !slices.ContainsFunc(completed, func(o volume.Snapshot) bool { return o.Handover == s.Handover && o.Device == v.Device }) {
+				return partial
+			}
+		}
+		return map[bool]worth{false: doubtful, true: good}[s.Good]
 	}
-	newer, newerGood := map[[2]string]int{}, map[[2]string]int{}
-	for _, s := range all {
-		series, isGood := [2]string{s.Slot, s.Device}, s.Good && !spoilt[s.Handover]
-		if !s.IsComplete() {
-			continue
-		} else if newerGood[series] >= keep || (!isGood && newer[series] >= keep) {
+	newer, firstDoubt := map[[2]string][good + 1]int{}, map[[2]string]string{}
+	for _, s := range completed {
+		series, w := [2]string{s.Slot, s.Device}, worthOf(s)
+		counts := newer[series]
+		if counts[w] >= b.KeepSnapshots {
 			unneeded = append(unneeded, s)
 		}
-		if newer[series]++; isGood {
-			newerGood[series]++
+		if w == doubtful && counts[good] == 0 {
+			firstDoubt[series] = s.ID
 		}
+		for lower := range w + 1 {
+			counts[lower]++
+		}
+		newer[series] = counts
 	}
-	return unneeded
+	// The first since the last good one may follow a mere crash, and be the last that no bad launch has touched.
+	return slices.DeleteFunc(unneeded, func(s volume.Snapshot) bool { return firstDoubt[[2]string{s.Slot, s.Device}] == s.ID })
 }
 
 func (m Mover) tellOfErrors(ctx context.Context, settings config.Group, all []volume.Snapshot) error {

@@ -118,7 +118,7 @@ func (s *seating) fillSeat(ctx context.Context, slot string) error {
 	if i := slices.IndexFunc(sets, func(set volume.Set) bool { return set[0].Slot == slot }); i >= 0 {
 		set = sets[i]
 	}
-	waiting := strings.Join(refusals, "; ")
+	waiting := cmp.Or(strings.Join(refusals, "; "), "attachments that have its tags")
 	switch {
 	case isOff(machine):
 		var why string
@@ -134,7 +134,8 @@ func (s *seating) fillSeat(ctx context.Context, slot string) error {
 		waiting = s.attach(ctx, set, seat.Instance)
 	}
 	seat = s.Seating[slot]
-	if err != nil || seat.Told || seat.VacantAt.IsZero() || time.Since(seat.VacantAt) < s.settings.Attach.Timeout || s.group.Desired < len(s.Slots) {
+	isLate := !seat.VacantAt.IsZero() && time.Since(seat.VacantAt) > s.settings.Attach.Timeout
+	if err != nil || seat.Told || !isLate || s.group.Desired < len(s.Slots) {
 		return err
 	}
 	text := fmt.Sprintf("%s has been on no instance for %s, and waits for %s", name, s.settings.Attach.Timeout, waiting)
@@ -163,8 +164,8 @@ func (s *seating) giveAway(ctx context.Context, slot string, set volume.Set) (wa
 	off := s.Seating[slot].Instance
 	if err := s.change(ctx, slot, func(seating store.Seating, seat store.Seat) {
 		seat.VacantAt = cmp.Or(seat.VacantAt, time.Now())
-		if seating[slot] = seat; len(s.Slots[slot]) == 0 && slot != "" {
-			// Its tags have gone, so the group has one member fewer.
+		if seating[slot] = seat; len(s.Slots[slot]) == 0 && slot != "" && s.group.Desired < len(s.Slots) {
+			// A member that has only lost its volume still counts in its quorum.
 			delete(seating, slot)
 		}
 	}); err != nil || set == nil || s.Seating[slot].Instance != off {
@@ -179,7 +180,7 @@ func (s *seating) giveAway(ctx context.Context, slot string, set volume.Set) (wa
 		s.isMoving = s.isMoving || isRecent
 		return waiting, err
 	}
-	spare, err := s.chooseSpare(ctx)
+	spare, err := s.chooseSpare(ctx, set[0].Zone)
 	if spare == "" {
 		return "a spare to be in service", err
 	}
@@ -192,13 +193,14 @@ func (s *seating) giveAway(ctx context.Context, slot string, set volume.Set) (wa
 }
 
 // chooseSpare takes the one that has had longest to boot, of those that Spot is not about to take.
-func (s *seating) chooseSpare(ctx context.Context) (string, error) {
+func (s *seating) chooseSpare(ctx context.Context, zone string) (string, error) {
 	instances := slices.SortedStableFunc(slices.Values(s.group.Members), func(a, b asg.Member) int {
 		return s.machines[a.InstanceID].LaunchedAt.Compare(s.machines[b.InstanceID].LaunchedAt)
 	})
 	for _, instance := range instances {
 		id := instance.InstanceID
-		if isMember, _ := s.IsMember(id); isMember || instance.State != "InService" || s.machines[id].State != "running" {
+		isMember, _ := s.IsMember(id)
+		if isMember || instance.State != "InService" || instance.Zone != zone || s.machines[id].State != "running" {
 			continue
 		}
 		if record, err := s.Table.Record(ctx, event.Terminating, id); err != nil {

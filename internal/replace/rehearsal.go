@@ -145,16 +145,17 @@ func (r *run) leaveLarger(ctx context.Context, why string) error {
 func (r *run) awaitExtrasEnd(ctx context.Context) (waiting string, err error) {
 	item := &r.item
 	record, err := r.Table.Record(ctx, event.Terminating, item.NewID)
-	if member := r.group.Member(item.NewID); err != nil {
+	switch member := r.group.Member(item.NewID); {
+	case err != nil:
 		return "", err
-	} else if member.Counts() && time.Since(item.TerminatedAt) > staleReads {
+	case member.Counts() && time.Since(item.TerminatedAt) > staleReads:
 		// It was missing only from a stale description, or has been in standby.
 		return "", r.enter(ctx, store.Booting, "")
-	} else if member.State == "" && item.TerminatedAt.IsZero() && time.Since(item.StageAt) < staleReads {
+	case member.State == "" && item.TerminatedAt.IsZero() && time.Since(item.StageAt) < staleReads:
 		return "waiting to see whether it has really left the group", nil
-	} else if record.IsOpen() {
+	case record.IsOpen():
 		return "waiting for its drain: " + cmp.Or(record.Waiting, record.Step, "it has just begun"), nil
-	} else if member.IsLeaving() || member.Counts() {
+	case member.IsLeaving() || member.Counts():
 		return "waiting for it to terminate", nil
 	}
 	r.judge(passesGate, false, "the instance went before it was in service")

@@ -133,7 +133,8 @@ func (p *pass) bearWith(settings config.Group, why string) {
 func (p *pass) replacementAhead(ctx context.Context, settings config.Group) (string, error) {
 	open, err := p.Table.OpenReplacements(ctx)
 	for _, r := range open {
-		if (r.Rehearsal != nil && r.Group == settings.Name) || (settings.Quorum != "" && config.Find(p.Groups, r.Group).Quorum == settings.Quorum) {
+		if (r.Rehearsal != nil && r.Group == settings.Name) ||
+			(settings.Quorum != "" && config.Find(p.Groups, r.Group).Quorum == settings.Quorum) {
 			return r.String(), nil
 		}
 	}

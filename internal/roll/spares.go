@@ -1,9 +1,9 @@
 package roll
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -61,13 +61,23 @@ func (p *pass) moveMember(ctx context.Context, settings config.Group) error {
 	name, roll := settings.Name, p.rolls.Of(settings.Name)
 	group := p.groups[name]
 	seating, err := p.Table.Seating(ctx, name)
-	isVacant := func(seat store.Seat) bool { return !seat.VacantAt.IsZero() || group.Member(seat.Instance).State == "" }
+	var isVacant bool
+	var stuck string
+	for _, seat := range seating {
+		isOld := slices.Contains(roll.Remaining, seat.Instance)
+		if seat.Told && isOld {
+			// It is a spare that cannot take its attachments, and may be what a rollback is to mend.
+			stuck = seat.Instance
+		} else if !seat.VacantAt.IsZero() || group.Member(seat.Instance).State == "" || (seat.Instance == roll.Moving && !isOld) {
+			isVacant = true
+		}
+	}
 	switch leaving := slices.IndexFunc(group.Members, asg.Member.IsLeaving); {
 	case err != nil:
 		return err
 	case leaving >= 0:
 		roll.Reason = "waiting for " + group.Members[leaving].InstanceID + " to terminate"
-	case slices.ContainsFunc(slices.Collect(maps.Values(seating)), isVacant):
+	case isVacant:
 		p.bearWith(settings, "a member is on no instance")
 	case len(roll.Remaining) == 0 && (roll.Rollback || time.Since(roll.MovedAt) >= settings.Roll.BakeTime):
 		roll.UnwellSince = time.Time{}
@@ -81,19 +91,19 @@ func (p *pass) moveMember(ctx context.Context, settings config.Group) error {
 	case slices.Contains(roll.Remaining, roll.Moving) && time.Since(roll.MovedAt) < staleReads:
 		roll.Reason = "waiting for the group to show that " + roll.Moving + " is going"
 	default:
-		return p.terminateNext(ctx, settings)
+		return p.terminateNext(ctx, settings, stuck)
 	}
 	return nil
 }
 
-func (p *pass) terminateNext(ctx context.Context, settings config.Group) error {
+func (p *pass) terminateNext(ctx context.Context, settings config.Group, stuck string) error {
 	roll := p.rolls.Of(settings.Name)
 	census, err := p.Health.Census(ctx, []config.Group{settings})
 	if err != nil {
 		return err
 	}
 	next, why := nextMember(census, roll.Remaining)
-	if why == "" && !slices.Contains(census.Spares, next) && p.groups[settings.Name].Desired > census.Seats {
+	if next = cmp.Or(stuck, next); why == "" && !slices.Contains(census.Spares, next) && p.groups[settings.Name].Desired > census.Seats {
 		why, err = p.whyNoSpare(ctx, settings.Name, census.Spares)
 	}
 	if err != nil {

@@ -31,6 +31,7 @@ func (t *Table) UpdateHandover(ctx context.Context, member string, change func(*
 
 // Restore is a member's latest drainctl member restore, stored whole before its first change.
 type Restore struct {
+	Group string `json:"group"`
 	// Source is a snapshot's id, or "" for blank volumes.
 	Source string `json:"source,omitempty"`
 	Zone   string `json:"zone"`
@@ -38,9 +39,10 @@ type Restore struct {
 	Instance string           `json:"instance,omitempty"`
 	Volumes  []RestoredVolume `json:"volumes"`
 	// Token makes CreateVolume safe to repeat.
-	Token  string    `json:"token"`
-	By     string    `json:"by"`
-	DoneAt time.Time `json:"doneAt,omitzero"`
+	Token   string    `json:"token"`
+	By      string    `json:"by"`
+	AskedAt time.Time `json:"askedAt"`
+	DoneAt  time.Time `json:"doneAt,omitzero"`
 }
 
 // IsOpen reports whether it has begun and not finished.

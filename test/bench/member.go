@@ -25,7 +25,8 @@ type memberResult struct {
 
 func (b *bench) measureMember(ctx context.Context) error {
 	for _, hasSpare := range []bool{false, true} {
-		const keys = "role: external, snapshots: {keep: 3}, spares: %t, volumes: [{tags: {member: db}, device: /dev/sdf}], interface: {tags: {member: db}}"
+		const keys = "role: external, snapshots: {keep: 3}, spares: %t, " +
+			"volumes: [{tags: {member: db}, device: /dev/sdf}], interface: {tags: {member: db}}"
 		l := layout{doomed: 1, bootTime: memberBoot, groupKeys: fmt.Sprintf(keys, hasSpare)}
 		if hasSpare {
 			l.doomed++

@@ -113,8 +113,9 @@ func TestInitAndDoctorGoByTheSubnetsRoutes(t *testing.T) {
 func TestDoctorFindsEachServiceOutOfReachAndARoleThatCannotBePassed(t *testing.T) {
 	const secret = "arn:aws:secretsmanager:us-east-1:111122223333:secret:slack-AbCdEf"
 	w := start(t, scene{
-		groups:   []awssim.GroupSpec{withRole(workers, 1)},
-		settings: "alerts: {webhookSecret: " + secret + "}\nroll: {alarms: [errors]}\nsteps: {preDrain: [{name: a, script: 'true'}, {name: b, lambda: check}]}",
+		groups: []awssim.GroupSpec{withRole(workers, 1)},
+		settings: "alerts: {webhookSecret: " + secret + "}\nroll: {alarms: [errors]}\n" +
+			"steps: {preDrain: [{name: a, script: 'true'}, {name: b, lambda: check}]}",
 	})
 	said := w.ctl(1, "doctor")
 	for _, finding := range []string{

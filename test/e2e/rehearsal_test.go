@@ -130,7 +130,8 @@ func TestRehearsalFailsEachCheckThatAWSBelies(t *testing.T) {
 	// Its drain would otherwise give it five minutes to join.
 	w.Cloud.Crash(w.awaitRehearsal("bad", store.Draining).NewID)
 
-	require.Regexp(t, `waits on no hook.*Nothing is pending.*\n.*used token.*Nothing is pending.*\n.*cause.*an API call.*\n.*recursion: 1\d of 20`, worded())
+	require.Regexp(t, `waits on no hook.*Nothing is pending.*\n.*used token.*Nothing is pending.*\n`+
+		`.*cause.*an API call.*\n.*recursion: 1\d of 20`, worded())
 	require.Regexp(t, `The Node registers.*has not registered\n.*passes the gate: not-ready(?s:.*)drains the Node.*: (never-joined|already-gone)`, bad())
 	require.Contains(t, grows(), "size back: the desired capacity was 1 before the launch, and then 2")
 	require.Contains(t, reset(), "raises the desired capacity: the desired capacity was 1 before the launch, and then 1")

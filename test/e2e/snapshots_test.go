@@ -35,13 +35,13 @@ func (w *world) awaitSnapshots() {
 	})
 }
 
-// moveOn terminates the member's instance, and waits until another has its volume.
-func (w *world) moveOn(member string) {
+// moveDB terminates the instance of the member db, and waits until another has its volume.
+func (w *world) moveDB() {
 	w.t.Helper()
-	old := w.volumeOf(member).Holder
+	old := w.volumeOf("db").Holder
 	w.awaitLifecycle(w.Cloud.Instance(old), "InService")
 	w.replace(w.Cloud.Instance(old))
-	w.eventually(member+" has moved", func() bool { v := w.volumeOf(member); return v.Attached && v.Holder != old })
+	w.eventually("it has moved", func() bool { v := w.volumeOf("db"); return v.Attached && v.Holder != old })
 }
 
 // startDB has a singleton with no probe, which counts as well once it has been up for an hour.
@@ -73,7 +73,7 @@ func TestOneSnapshotIsTakenAtEachMoveAndBadLaunchesDoNotPushTheGoodOneOut(t *tes
 	require.NoError(t, err)
 	w.Cloud.SetQuirks(awssim.Quirks{SnapshotTime: 15 * time.Second})
 	w.Cloud.OnCall("CreateSnapshot", w.Functions["replacer"].Kill)
-	w.moveOn("db")
+	w.moveDB()
 	require.Len(t, w.Cloud.Snapshots(), 2, "the crash made no second one")
 	good := w.Cloud.Snapshots()[1]
 	require.Equal(t, "pending", good.State, "the attach did not wait")
@@ -86,18 +86,18 @@ func TestOneSnapshotIsTakenAtEachMoveAndBadLaunchesDoNotPushTheGoodOneOut(t *tes
 	w.Cloud.SetQuirks(awssim.Quirks{})
 	for range 3 {
 		w.writeDisk("db", "corrupt")
-		w.moveOn("db")
+		w.moveDB()
 	}
-	w.eventually("two have been pruned", func() bool { return len(w.succeeded("DeleteSnapshot")) == 2 })
+	w.eventually("one has been pruned", func() bool { return len(w.succeeded("DeleteSnapshot")) == 1 })
 	w.awaitSnapshots()
 	w.awaitSweeps(2)
 	require.Len(t, w.succeeded("CreateSnapshot"), 5)
 	left := w.Cloud.Snapshots()
-	require.Len(t, left, 3)
+	require.Len(t, left, 4, "the user's, the good one, and the first and last since")
 	require.Equal(t, []string{*usersOwn.SnapshotId, good.ID}, []string{left[0].ID, left[1].ID})
 	require.Regexp(t, `completed +not known to be well\n`+good.ID+` .* completed +well\n`, w.ctl(0, "member", "snapshots", "db"))
 
-	w.ctl(0, "member", "restore", "db", "--yes")
+	require.Contains(t, w.ctl(0, "member", "restore", "db", "--yes"), "there are newer snapshots: "+left[3].ID)
 	require.Equal(t, "good", w.readDisk(w.volumeOf("db").ID))
 	w.eventually("it is attached", func() bool { return w.volumeOf("db").Attached })
 	require.Regexp(t, `A destroy leaves our \d snapshots`, w.ctl(0, "uninstall"))
@@ -122,12 +122,33 @@ func TestSnapshotThatIsRefusedOrEndsInErrorFailsTheRollAndKeepsNoMemberDown(t *t
 	require.True(t, w.volumeOf("db").Attached)
 }
 
+// killAt runs drainctl until the call has taken effect.
+func (w *world) killAt(call string, arguments ...string) {
+	w.t.Helper()
+	cmd, started := w.drainctlCommand(w.t.Context(), arguments...), make(chan struct{})
+	w.Cloud.OnCall(call, func() { <-started; _ = cmd.Process.Kill() })
+	require.NoError(w.t, cmd.Start())
+	close(started)
+	require.Error(w.t, cmd.Wait(), call)
+}
+
+func TestRestoreFollowsAMemberThatMovesMeanwhileAndOneThatItHasUntagged(t *testing.T) {
+	w := startDB(t, scene{}, "slotTag: team, ", awssim.Attachable{})
+	old := w.volumeOf("db").ID
+	w.Cloud.OnCall("CreateVolume", w.moveDB)
+	w.killAt("DeleteTags", "member", "restore", "db/data", "--blank", "--yes")
+	holder := w.Cloud.Attachable(old).Holder
+	w.ctl(0, "member", "restore", "db/data", "--blank", "--yes")
+	w.eventually("it is attached", func() bool { return w.volumeOf("db").Attached })
+	require.Equal(t, "terminated", w.Cloud.Instance(holder).Power)
+}
+
 func TestRestoreThatIsKilledAtAnyCallIsFinishedByRunningItAgain(t *testing.T) {
 	disk := awssim.Attachable{Type: "gp3", GiB: 50, IOPS: 6000, Throughput: 250, KMSKey: kmsKey}
 	w := startDB(t, scene{}, `snapshots: {keep: 1}, attach: {kmsKeys: ["`+kmsKey+`"]}, `, disk)
 	require.Contains(t, w.ctl(1, "member", "restore", "db", "--yes"), "no completed snapshot")
 	w.writeDisk("db", "then")
-	w.moveOn("db")
+	w.moveDB()
 	w.awaitSnapshots()
 	w.writeDisk("db", "now")
 	old, instance := w.volumeOf("db"), w.newest("db")
@@ -143,13 +164,8 @@ func TestRestoreThatIsKilledAtAnyCallIsFinishedByRunningItAgain(t *testing.T) {
 
 	// The old instance is slow to go, so that its successor is there first.
 	w.Cloud.DropNextHook()
-	for _, call := range []string{"PutItem", "CreateVolume", "CreateTags", "DeleteTags", "TerminateInstanceInAutoScalingGroup"} {
-		cmd := w.drainctlCommand(t.Context(), "member", "restore", "db", "--yes")
-		started := make(chan struct{})
-		w.Cloud.OnCall(call, func() { <-started; _ = cmd.Process.Kill() })
-		require.NoError(t, cmd.Start())
-		close(started)
-		require.Error(t, cmd.Wait(), call)
+	for _, call := range []string{"CreateVolume", "CreateTags", "DeleteTags", "TerminateInstanceInAutoScalingGroup"} {
+		w.killAt(call, "member", "restore", "db", "--yes")
 		require.LessOrEqual(t, len(w.Cloud.Matching("member", "db")), 1, call)
 	}
 	require.Contains(t, w.ctl(1, "member", "restore", "db", "--blank", "--yes"), "finish it first")
@@ -160,7 +176,8 @@ func TestRestoreThatIsKilledAtAnyCallIsFinishedByRunningItAgain(t *testing.T) {
 	w.eventually("it is attached", func() bool { return w.volumeOf("db").Attached })
 
 	made := w.volumeOf("db")
-	require.Equal(t, disk, awssim.Attachable{Type: made.Type, GiB: made.GiB, IOPS: made.IOPS, Throughput: made.Throughput, KMSKey: made.KMSKey})
+	shape := awssim.Attachable{Type: made.Type, GiB: made.GiB, IOPS: made.IOPS, Throughput: made.Throughput, KMSKey: made.KMSKey}
+	require.Equal(t, disk, shape)
 	require.Equal(t, []string{"then", "now"}, []string{w.readDisk(made.ID), w.readDisk(old.ID)})
 	require.Equal(t, map[string]string{"team": "data", "asg-drainer/superseded-by": made.ID}, w.Cloud.Attachable(old.ID).Tags)
 	require.Len(t, w.Cloud.Matching("team", "data"), 3, "the old, the one with the disabled key, and the new")
@@ -173,11 +190,12 @@ func TestRestoreTakesAllOfAMembersVolumesFromOneMomentAndToAnotherZone(t *testin
 	w := start(t, scene{groups: []awssim.GroupSpec{external("db", 1)}, groupSettings: map[string]string{"db": keys}})
 	holder := w.newest("db").ID
 	for device, name := range map[string]string{"/dev/sdf": "db", "/dev/sdg": "log"} {
-		w.Cloud.Create(awssim.Attachable{Tags: map[string]string{"member": name, "slot": "1"}, Holder: holder, Device: device, Type: "gp2", IOPS: 100})
+		tags := map[string]string{"member": name, "slot": "1"}
+		w.Cloud.Create(awssim.Attachable{Tags: tags, Holder: holder, Device: device, Type: "gp2", IOPS: 100})
 		w.writeDisk(name, name)
 	}
 	nic := w.Cloud.Create(awssim.Attachable{Tags: map[string]string{"nic": "db", "slot": "1"}, Holder: holder, Address: "127.3.0.1"})
-	w.moveOn("db")
+	w.moveDB()
 	w.awaitLifecycle(w.newest("db"), "InService")
 	w.awaitSnapshots()
 	w.updateGroup("db", autoscaling.UpdateAutoScalingGroupInput{AvailabilityZones: []string{"us-east-1b"}})

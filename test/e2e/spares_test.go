@@ -3,6 +3,7 @@ package e2e
 import (
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 
 	"github.com/asg-drainer/asg-drainer/internal/sandbox/awssim"
 	"github.com/asg-drainer/asg-drainer/internal/store"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 )
 
 // startSpares has a group db, whose first instances are the members with those slots.
@@ -74,11 +76,9 @@ func TestSpareGetsNothingWhileTheOldInstanceRunsAndAVacancyIsTold(t *testing.T) 
 	// Everything that it had is swapped for free ones, so by its attachments it is a spare too.
 	zone := old.Zone
 	w.Cloud.Retag(w.volumeOf("a").ID, nil)
-	nics, err := w.ec2().DescribeNetworkInterfaces(t.Context(), &ec2.DescribeNetworkInterfacesInput{})
-	require.NoError(t, err)
+	w.Cloud.Retag(w.interfaceOf(old.ID), nil)
 	w.Cloud.Create(awssim.Attachable{Tags: map[string]string{"disk": "db", "member": "a"}, Zone: zone})
 	w.Cloud.Create(awssim.Attachable{Tags: map[string]string{"nic": "db", "member": "a"}, Zone: zone, Address: "127.3.0.2"})
-	w.Cloud.Retag(*nics.NetworkInterfaces[0].NetworkInterfaceId, nil)
 	w.awaitSweeps(3)
 	require.Empty(t, w.Cloud.Calls("AttachVolume"))
 
@@ -94,7 +94,7 @@ func TestRollMovesEachMemberOnceOntoABootedSpareAndHeedsItsCanary(t *testing.T) 
 	w := startSpares(t, scene{settings: "roll: {canary: 10%, promote: manual}", sweep: time.Second, bootTime: 3 * time.Second}, 3, "a", "b")
 	w.release("db", newImage)
 	w.roll(0, "start")
-	w.awaitPause("db", store.ForPromotion)
+	w.eventually("it waits for promotion", func() bool { return w.rollOf("db").PausedFor == store.ForPromotion })
 	w.eventually("one member has moved", func() bool { return len(w.succeeded("AttachVolume")) == 1 })
 	require.Len(t, w.inService("db", awssim.GoodImage), 1)
 	w.roll(0, "promote")
@@ -122,4 +122,25 @@ func TestSpareIsNeitherHealedNorHeldByItsQuorum(t *testing.T) {
 	c.replace(spare)
 	c.awaitEnding(spare, store.Drained)
 	require.Contains(t, c.ctl(0, "groups"), "/3 well")
+}
+
+func TestMemberThatHasLostEverythingKeepsItsSeatUntilTheGroupShrinks(t *testing.T) {
+	w := startSpares(t, scene{settings: "attach: {timeout: 1s}", sweep: time.Second}, 3, "a", "b")
+	lost := w.volumeOf("a")
+	w.Cloud.Destroy(lost.ID)
+	w.Cloud.Destroy(w.interfaceOf(lost.Holder))
+	w.replace(w.Cloud.Instance(lost.Holder))
+	w.awaitAlert("member-down", "db/a")
+	require.Regexp(t, `db/a .* MISSING`, w.ctl(0, "member", "list"))
+	w.resize("db", 1)
+	w.eventually("it is retired", func() bool { return !strings.Contains(w.ctl(0, "member", "list"), "db/a") })
+}
+
+func (w *world) interfaceOf(instanceID string) string {
+	w.t.Helper()
+	nics, err := w.ec2().DescribeNetworkInterfaces(w.t.Context(), &ec2.DescribeNetworkInterfacesInput{
+		Filters: []types.Filter{{Name: new("attachment.instance-id"), Values: []string{instanceID}}},
+	})
+	require.NoError(w.t, err)
+	return *nics.NetworkInterfaces[0].NetworkInterfaceId
 }

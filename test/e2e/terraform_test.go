@@ -324,7 +324,8 @@ func TestTerraformAppliesFromAReleaseAloneFollowsItsGroupAndWhatItMadeDrainsAndR
 	// This makes every data source in the module unknown during the plan.
 	p.write("main.tf", strings.NewReplacer("group.workers", "group.next", "  settings", "  depends_on = [terraform_data.other]\n  settings").
 		Replace(fromS3)+groupBlock("workers", `name_prefix = "workers-"`)+groupBlock("next", `name = "workers"`)+`resource "terraform_data" "other" {}`)
-	require.NotRegexp(t, `(aws_iam|aws_sqs|aws_dynamodb|aws_eks|aws_autoscaling|aws_lambda_function).* (must|will) be replaced`, p.tofu("plan", "-refresh=false"))
+	require.NotRegexp(t, `(aws_iam|aws_sqs|aws_dynamodb|aws_eks|aws_autoscaling|aws_lambda_function).* (must|will) be replaced`,
+		p.tofu("plan", "-refresh=false"))
 
 	smallest := filepath.Join(w.dir, "drainer.yaml")
 	require.NoError(t, os.WriteFile(smallest, []byte("name: demo\ncluster: {name: demo}\ngroups: [{name: workers}]\n"), 0o644))

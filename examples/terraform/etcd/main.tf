@@ -39,7 +39,9 @@ resource "aws_ebs_volume" "member" {
   availability_zone = each.value.availability_zone
   type              = "gp3"
   size              = 20
-  tags              = { member = "etcd-${each.key}" }
+  # Only the first apply gives the tag, so that a volume which Terraform makes again later never passes for the member's.
+  # Where EBS encrypts by default, a new volume does not read as blank: format each once by hand.
+  tags = var.instances == 0 ? { member = "etcd-${each.key}" } : {}
 
   lifecycle {
     prevent_destroy = true

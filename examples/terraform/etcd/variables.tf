@@ -25,7 +25,7 @@ variable "image_id" {
 }
 
 variable "cluster_state" {
-  description = "What a member with a blank volume joins. Set this to existing as soon as the cluster has formed."
+  description = "What a member with a blank volume joins. As soon as the cluster has formed, set this to existing and roll, or two blank members could form an empty one."
   type        = string
   default     = "new"
 }

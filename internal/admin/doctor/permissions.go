@@ -33,7 +33,8 @@ func (v *visit) checkScripts(ctx context.Context, group asg.Group, lifecycle *as
 	var untagged []string
 	for _, member := range group.Members {
 		machine, known := machines[member.InstanceID]
-		if _, inCluster := machine.Tags[config.ClusterTagPrefix+v.cfg.Cluster.Name]; known && !inCluster && machine.Tags[config.OptInTag] != v.cfg.Name {
+		_, inCluster := machine.Tags[config.ClusterTagPrefix+v.cfg.Cluster.Name]
+		if known && !inCluster && machine.Tags[config.OptInTag] != v.cfg.Name {
 			untagged = append(untagged, member.InstanceID)
 		}
 	}

@@ -116,7 +116,8 @@ func (s Services) ofDrainer() (probes []probe) {
 	}
 	for _, name := range s.Config.StepFunctions() {
 		probes = append(probes, probe{"lambda " + name, "Check the step's function. " + EndpointRemedy, func(ctx context.Context) error {
-			_, err := lambda.NewFromConfig(s.AWS).Invoke(ctx, &lambda.InvokeInput{FunctionName: &name, InvocationType: lambdatypes.InvocationTypeDryRun})
+			dryRun := &lambda.InvokeInput{FunctionName: &name, InvocationType: lambdatypes.InvocationTypeDryRun}
+			_, err := lambda.NewFromConfig(s.AWS).Invoke(ctx, dryRun)
 			return err
 		}})
 	}

@@ -50,7 +50,8 @@ func Settings(ctx context.Context, cfg aws.Config, cluster, name string) (text s
 	own := d.groups(groups, name)
 	d.WriteString("\n# Drain as many nodes at once as their workloads allow.\ndrain:\n  maxConcurrent: auto\n")
 	d.roll(ctx, own)
-	if vpc := out.Cluster.ResourcesVpcConfig; vpc != nil && (!vpc.EndpointPublicAccess || !slices.Contains(vpc.PublicAccessCidrs, "0.0.0.0/0")) {
+	vpc := out.Cluster.ResourcesVpcConfig
+	if vpc != nil && (!vpc.EndpointPublicAccess || !slices.Contains(vpc.PublicAccessCidrs, "0.0.0.0/0")) {
 		err = d.network(ctx, *vpc)
 	}
 	return d.String(), d.warnings, err

@@ -37,7 +37,8 @@ func (d *draft) network(ctx context.Context, cluster types.VpcConfigResponse) er
 	note := "These subnets have a route to the AWS services that they call."
 	if len(subnets) == 0 {
 		subnets = cluster.SubnetIds
-		note = "Before you deploy, give these subnets a NAT gateway, or endpoints for " + strings.Join(routes.Unreachable(subnets[0], needed), ", ")
+		note = "Before you deploy, give these subnets a NAT gateway, or endpoints for " +
+			strings.Join(routes.Unreachable(subnets[0], needed), ", ")
 		d.warnings = append(d.warnings, "no subnet has a route to the AWS services that the functions call. "+note)
 	}
 	fmt.Fprintf(d, `

@@ -17,6 +17,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 
 	"github.com/asg-drainer/asg-drainer/internal/admin"
+	"github.com/asg-drainer/asg-drainer/internal/clip"
 	"github.com/asg-drainer/asg-drainer/internal/cloud/asg"
 	"github.com/asg-drainer/asg-drainer/internal/cloud/volume"
 	"github.com/asg-drainer/asg-drainer/internal/store"
@@ -54,18 +55,22 @@ func (r Restorer) Plan(ctx context.Context, wish Wish) (plan store.Restore, warn
 		return plan, nil, err
 	case len(r.Member.Volumes) == 0:
 		return plan, nil, errors.New(r.Member.Name + " has no volumes")
-	case last.IsOpen() && !wish.allows(last) && !slices.ContainsFunc(last.Volumes, func(v store.RestoredVolume) bool { return v.New == "" }):
+	case last.IsOpen() && wish.allows(last):
+		if r.isUntouchedBy(last) {
+			// The quorum may have changed since.
+			warnings, err = r.checkQuorum(ctx, wish)
+		}
+		return last, append(warnings, "this finishes a restore that was interrupted"), err
+	case last.IsOpen() && !r.isUntouchedBy(last):
 		flag := map[bool]string{true: "--blank", false: "--snapshot " + last.Source}[last.Source == ""]
 		return plan, nil, fmt.Errorf("a restore of %s was interrupted; finish it first, with %s --zone %s", r.Member.Name, flag, last.Zone)
-	case last.IsOpen() && wish.allows(last):
-		return last, []string{"this finishes a restore that was interrupted"}, nil
 	case time.Since(last.DoneAt) < Recent && wish.allows(last):
 		return last, nil, nil
 	}
 	if warnings, err = r.checkQuorum(ctx, wish); err != nil {
 		return plan, nil, err
 	}
-	plan = store.Restore{Instance: r.Member.Instance, Token: rand.Text()}
+	plan = store.Restore{Group: r.Member.Group, Instance: r.Member.Instance, Token: rand.Text(), AskedAt: time.Now()}
 	if plan.Zone, err = r.zone(wish); err != nil {
 		return plan, nil, err
 	}
@@ -80,16 +85,43 @@ func (r Restorer) Plan(ctx context.Context, wish Wish) (plan store.Restore, warn
 		}
 		plan.Volumes, plan.Source = append(plan.Volumes, restored), cmp.Or(plan.Source, restored.Snapshot)
 	}
-	if source := sources[plan.Volumes[0].Device]; !wish.Blank {
-		warnings = append(warnings, fmt.Sprintf("the new volumes lack all that was written since %s", source.At.UTC().Format(time.RFC3339)))
-		if source.Group != "" && !source.Good {
-			warnings = append(warnings, "the member was not known to be well when that snapshot was taken")
-		}
-	} else {
-		warnings = append(warnings, "the mount unit formats a blank volume only with FORMAT=blank")
+	return plan, append(warnings, r.warnings(plan, sources[plan.Volumes[0].Device])...), nil
+}
+
+// isUntouchedBy reports whether the member's tags are still where the restore found them.
+func (r Restorer) isUntouchedBy(plan store.Restore) bool {
+	var matching []string
+	for _, v := range r.Member.Volumes {
+		matching = append(matching, v.IDs...)
 	}
-	return plan, append(warnings, "a mount unit with a fixed VOLUME_ID will not find the new volume",
-		"if Terraform manages the old volume, it must not put its tags back"), nil
+	return !slices.ContainsFunc(plan.Volumes, func(v store.RestoredVolume) bool {
+		return slices.Contains(matching, v.New) || (v.Old != "" && v.New != "" && !slices.Contains(matching, v.Old))
+	})
+}
+
+func (r Restorer) warnings(plan store.Restore, source volume.Snapshot) (warnings []string) {
+	switch {
+	case source.ID != "":
+		warnings = []string{"the new volumes lack all that was written since " + source.At.UTC().Format(time.RFC3339)}
+	case plan.Volumes[0].Shape.KMSKey != "":
+		warnings = []string{"a new encrypted volume may read as noise, which the mount unit will not format; then format it once by hand"}
+	default:
+		warnings = []string{"the mount unit formats a blank volume only with FORMAT=blank"}
+	}
+	if source.Group != "" && !source.Good {
+		warnings = append(warnings, "the member was not known to be well when that snapshot was taken")
+	}
+	var newer []string
+	for _, s := range r.Member.Snapshots {
+		if s.Device == source.Device && s.At.After(source.At) && s.IsComplete() {
+			newer = append(newer, s.ID)
+		}
+	}
+	if newer != nil {
+		warnings = append(warnings, "there are newer snapshots: "+clip.Names(newer, 0))
+	}
+	return append(warnings, "a mount unit with a fixed VOLUME_ID will not find the new volume",
+		"if Terraform manages the old volume, it must not put its tags back")
 }
 
 func (r Restorer) zone(wish Wish) (string, error) {
@@ -164,11 +196,13 @@ func (r Restorer) foreign(ctx context.Context, id string) (map[string]volume.Sna
 // planVolume takes the shape from the old volume, or if that has gone, from a snapshot of it.
 func (r Restorer) planVolume(v admin.MemberVolume, source volume.Snapshot) (store.RestoredVolume, error) {
 	restored := store.RestoredVolume{Device: v.Device, Snapshot: source.ID, Shape: cmp.Or(v.Shape, source.Shape), Tags: v.Tags}
-	if i := slices.IndexFunc(r.Member.Snapshots, func(s volume.Snapshot) bool { return s.Device == v.Device }); i >= 0 && restored.Shape.Type == "" {
+	i := slices.IndexFunc(r.Member.Snapshots, func(s volume.Snapshot) bool { return s.Device == v.Device })
+	if i >= 0 && restored.Shape.Type == "" {
 		restored.Shape = r.Member.Snapshots[i].Shape
 	}
 	shape := &restored.Shape
-	shape.Type, shape.GiB, shape.KMSKey = cmp.Or(shape.Type, "gp3"), max(shape.GiB, source.Shape.GiB), cmp.Or(shape.KMSKey, source.Shape.KMSKey)
+	shape.Type, shape.GiB = cmp.Or(shape.Type, "gp3"), max(shape.GiB, source.Shape.GiB)
+	shape.KMSKey = cmp.Or(shape.KMSKey, source.Shape.KMSKey)
 	switch {
 	case len(v.IDs) > 1:
 		return restored, fmt.Errorf("several volumes match the tags for %s: %s; untag all but one", v.Device, strings.Join(v.IDs, ", "))

@@ -39,7 +39,7 @@ func (r Restorer) checkQuorum(ctx context.Context, wish Wish) (warnings []string
 		}
 		if other, err := r.Table.Restore(ctx, peer.Name); err != nil {
 			return nil, err
-		} else if other.Source != "" && (other.IsOpen() || time.Since(other.DoneAt) < 24*time.Hour) {
+		} else if other.Source != "" && time.Since(other.AskedAt) < 24*time.Hour {
 			return nil, fmt.Errorf("%s has been restored from %s already, and %s", peer.Name, other.Source, oneSource)
 		}
 	}

@@ -53,19 +53,29 @@ func (r Restorer) run(ctx context.Context, plan *store.Restore) (err error) {
 			}
 		}
 	}
-	// Since an interruption, the member may have taken its old volumes to another instance.
-	if !slices.Contains(r.Member.Volumes[0].IDs, plan.Volumes[0].New) {
+	if r.isUntouchedBy(*plan) {
 		plan.Instance = cmp.Or(r.Member.Instance, plan.Instance)
 	}
 	if err := save(); err != nil {
 		return err
 	}
 	// All the old ones go first, so that the member's set is never two of one, or partly old.
-	for _, step := range []func(context.Context, store.RestoredVolume) error{r.supersede, r.adopt} {
-		for _, v := range plan.Volumes {
-			if err := step(ctx, v); err != nil {
-				return err
-			}
+	for _, v := range plan.Volumes {
+		holder, err := r.supersede(ctx, v)
+		if err != nil {
+			return err
+		}
+		// The member may have moved since the plan was made, and now it cannot.
+		plan.Instance = cmp.Or(holder, plan.Instance)
+	}
+	// How well the member was says nothing of the new volumes.
+	_, err = r.Table.UpdateHandover(ctx, r.Member.Name, func(h *store.Handover) { h.Well = false })
+	if err := errors.Join(err, save()); err != nil {
+		return err
+	}
+	for _, v := range plan.Volumes {
+		if err := r.adopt(ctx, v); err != nil {
+			return err
 		}
 	}
 	if err := r.replace(ctx, plan.Instance); err != nil {
@@ -80,7 +90,8 @@ func (r Restorer) create(ctx context.Context, plan store.Restore, v store.Restor
 	tags := map[string]string{restoredTag: cmp.Or(v.Snapshot, "nothing")}
 	maps.Copy(tags, v.OtherTags)
 	in := &ec2.CreateVolumeInput{
-		AvailabilityZone: &plan.Zone, ClientToken: aws.String(plan.Token + v.Device), VolumeType: types.VolumeType(v.Shape.Type), Size: &v.Shape.GiB,
+		AvailabilityZone: &plan.Zone, ClientToken: aws.String(plan.Token + v.Device),
+		VolumeType: types.VolumeType(v.Shape.Type), Size: &v.Shape.GiB,
 		TagSpecifications: []types.TagSpecification{{ResourceType: types.ResourceTypeVolume, Tags: volume.Tags(tags)}},
 	}
 	if v.Snapshot != "" {
@@ -135,21 +146,27 @@ func (r Restorer) await(ctx context.Context, id string, holds func(*types.Volume
 	}
 }
 
-func (r Restorer) supersede(ctx context.Context, v store.RestoredVolume) error {
+// supersede returns the instance that has the old volume, if one does.
+func (r Restorer) supersede(ctx context.Context, v store.RestoredVolume) (holder string, err error) {
 	if v.Old == "" {
-		return nil
+		return "", nil
 	}
-	_, err := r.EC2.CreateTags(ctx, &ec2.CreateTagsInput{Resources: []string{v.Old}, Tags: volume.Tags(map[string]string{supersededTag: v.New})})
+	old := []string{v.Old}
+	_, err = r.EC2.CreateTags(ctx, &ec2.CreateTagsInput{Resources: old, Tags: volume.Tags(map[string]string{supersededTag: v.New})})
 	if err == nil {
-		_, err = r.EC2.DeleteTags(ctx, &ec2.DeleteTagsInput{Resources: []string{v.Old}, Tags: volume.Tags(v.Tags)})
+		_, err = r.EC2.DeleteTags(ctx, &ec2.DeleteTagsInput{Resources: old, Tags: volume.Tags(v.Tags)})
 	}
 	if err != nil && !isGone(err) {
-		return fmt.Errorf("taking the member's tags off %s: %w", v.Old, err)
+		return "", fmt.Errorf("taking the member's tags off %s: %w", v.Old, err)
 	}
 	// Tags can be read stale after a write.
-	return r.await(ctx, v.Old, func(found *types.Volume) (bool, error) {
-		return found == nil || !slices.ContainsFunc(found.Tags, func(tag types.Tag) bool { return v.Tags[*tag.Key] == *tag.Value && *tag.Value != "" }), nil
+	err = r.await(ctx, v.Old, func(found *types.Volume) (bool, error) {
+		if found != nil && len(found.Attachments) > 0 {
+			holder = aws.ToString(found.Attachments[0].InstanceId)
+		}
+		return found == nil || !slices.ContainsFunc(found.Tags, func(tag types.Tag) bool { return v.Tags[*tag.Key] != "" }), nil
 	})
+	return holder, err
 }
 
 func (r Restorer) adopt(ctx context.Context, v store.RestoredVolume) error {
@@ -166,7 +183,7 @@ func (r Restorer) replace(ctx context.Context, instanceID string) error {
 	if err := r.Table.NoteSuperseded(ctx, instanceID); err != nil {
 		return err
 	}
-	if instance, err := r.Lifecycle.Member(ctx, instanceID); err != nil || !instance.Counts() {
+	if instance, err := r.Lifecycle.Member(ctx, instanceID); err != nil || !instance.Counts() || instance.Group != r.Member.Group {
 		return err
 	}
 	return r.Lifecycle.Replace(ctx, instanceID)

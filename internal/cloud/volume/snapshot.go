@@ -120,9 +120,11 @@ func newSnapshot(s types.Snapshot) Snapshot {
 	number := func(key string) int32 { n, _ := strconv.ParseInt(tags[key], 10, 32); return int32(n) }
 	return Snapshot{
 		ID: aws.ToString(s.SnapshotId), Group: tags[GroupTag], Slot: tags[slotTag], Volume: aws.ToString(s.VolumeId), Device: tags[deviceTag],
-		At: aws.ToTime(s.StartTime), State: s.State, Message: aws.ToString(s.StateMessage), Good: tags[goodTag] == "true", Handover: tags[HandoverTag],
+		At: aws.ToTime(s.StartTime), State: s.State, Message: aws.ToString(s.StateMessage),
+		Good: tags[goodTag] == "true", Handover: tags[HandoverTag],
 		Shape: store.Shape{
-			Type: tags[typeTag], GiB: aws.ToInt32(s.VolumeSize), IOPS: number(iopsTag), Throughput: number(throughputTag), KMSKey: aws.ToString(s.KmsKeyId),
+			Type: tags[typeTag], GiB: aws.ToInt32(s.VolumeSize), IOPS: number(iopsTag), Throughput: number(throughputTag),
+			KMSKey: aws.ToString(s.KmsKeyId),
 		},
 	}
 }

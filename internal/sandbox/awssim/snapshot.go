@@ -63,7 +63,10 @@ func (c *Cloud) createSnapshot(r *request) ([]byte, *apiError) {
 	if pending >= 5 {
 		return nil, refuse("ConcurrentSnapshotLimitExceeded", "Maximum allowed in-progress snapshots for a single volume exceeded.")
 	}
-	s := &Snapshot{ID: "snap-0" + randomHex(16), Volume: a.ID, State: "pending", Tags: tags, At: time.Now(), Holder: a.Holder, gib: a.GiB, kmsKey: a.KMSKey}
+	s := &Snapshot{
+		ID: "snap-0" + randomHex(16), Volume: a.ID, State: "pending", Tags: tags, At: time.Now(),
+		Holder: a.Holder, gib: a.GiB, kmsKey: a.KMSKey,
+	}
 	c.snapshots = append(c.snapshots, s)
 	message := c.quirks.SnapshotError
 	c.after(cmp.Or(c.quirks.SnapshotTime, time.Second), func() {
