@@ -32,16 +32,21 @@ func (w *World) controlTargets(ctx context.Context) {
 				w.keepTargetGroup(service)
 			}
 		}
-		var ids []string
-		for _, node := range w.Fleet.Nodes() {
-			_, excluded := node.Labels[corev1.LabelNodeExcludeBalancers]
-			doomed := slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == "ToBeDeletedByClusterAutoscaler" })
-			if kubelet.IsReady(node) && !excluded && !doomed {
-				ids = append(ids, path.Base(node.Spec.ProviderID))
-			}
-		}
-		w.Cloud.SetTargets(ControllerTag, w.options.Cluster, ids)
+		RegisterTargets(w.Cloud, w.options.Cluster, w.Fleet.Nodes())
 	}, 200*time.Millisecond)
+}
+
+// RegisterTargets is one pass of that controller over the cluster's target groups.
+func RegisterTargets(cloud *awssim.Cloud, cluster string, nodes []*corev1.Node) {
+	var ids []string
+	for _, node := range nodes {
+		_, excluded := node.Labels[corev1.LabelNodeExcludeBalancers]
+		doomed := slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == "ToBeDeletedByClusterAutoscaler" })
+		if kubelet.IsReady(node) && !excluded && !doomed {
+			ids = append(ids, path.Base(node.Spec.ProviderID))
+		}
+	}
+	cloud.SetTargets(ControllerTag, cluster, ids)
 }
 
 // keepTargetGroup also answers the health checks of a Service with externalTrafficPolicy: Local, as kube-proxy does.

@@ -171,6 +171,7 @@ func MachineOf(instance awssim.Instance) kubelet.Machine {
 		CPUs: 8 * int64(vCPUs), GiB: 8 * int64(gib),
 		ID: instance.ID, NodeName: instance.PrivateDNS, Group: instance.Group, Zone: instance.Zone, IP: instance.PrivateIP,
 		Running: instance.Power == "running", Terminated: instance.Power == "terminated",
+		Warming:    instance.Power == "running" && instance.Lifecycle == "",
 		NeverJoins: instance.Image == awssim.BadImage || instance.External, CrashesPods: instance.Image == awssim.CrashingImage,
 	}
 }

@@ -22,15 +22,9 @@ import (
 // withDisk makes a CSI volume and its claim, and returns the change that mounts it in a pod.
 func (w *world) withDisk(name string) func(*corev1.PodSpec) {
 	w.t.Helper()
-	w.apply(fmt.Sprintf(`apiVersion: v1
-kind: PersistentVolume
-metadata: {name: %[1]s}
-spec:
-  capacity: {storage: 1Gi}
-  accessModes: [ReadWriteOnce]
-  csi: {driver: ebs.csi.aws.com, volumeHandle: vol-%[1]s}
-`, name))
-	return w.claim(name)
+	manifests, mount := manifest.Disk(name)
+	w.apply(manifests)
+	return mount
 }
 
 // claim makes a PVC for the volume of that name, and returns the change that mounts it in a pod.

@@ -37,6 +37,8 @@ type Machine struct {
 	Running    bool
 	Terminated bool
 	NeverJoins bool
+	// Warming is true of a boot that only prepares the machine for a warm pool.
+	Warming bool
 	// CrashesPods has every pod on it crash-loop.
 	CrashesPods bool
 	// JoinAfter and ReadyAfter count from the moment that the machine starts.

@@ -13,26 +13,48 @@ import (
 	"github.com/asg-drainer/asg-drainer/internal/sandbox/kubelet"
 )
 
-// control is the ReplicaSet controller, the scheduler and the disruption controller.
+// control is the workloads' controllers, the scheduler, and the attach/detach and disruption controllers.
 func (c *Cluster) control() {
 	c.scheduled = false
 	for _, set := range all[*appsv1.ReplicaSet](c, "replicasets") {
 		isStaying := func(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil }
 		for missing := int(*set.Spec.Replicas) - c.count(set.Name, isStaying); missing > 0; missing-- {
-			template := set.Spec.Template.DeepCopy()
-			template.Name, template.Namespace = fmt.Sprint(set.Name, "-", len(c.log)), set.Namespace
-			template.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(set, set.GroupVersionKind())}
-			c.put(&corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec, Status: corev1.PodStatus{Phase: corev1.PodPending}})
+			c.ensurePod(set, set.Spec.Template, fmt.Sprint(len(c.log)), "")
+		}
+	}
+	for _, set := range all[*appsv1.StatefulSet](c, "statefulsets") {
+		for ordinal := range *set.Spec.Replicas {
+			c.ensurePod(set, set.Spec.Template, fmt.Sprint(ordinal), "")
+		}
+	}
+	for _, set := range all[*appsv1.DaemonSet](c, "daemonsets") {
+		for _, node := range all[*corev1.Node](c, "nodes") {
+			c.ensurePod(set, set.Spec.Template, node.Name, node.Name)
 		}
 	}
 	for _, pod := range all[*corev1.Pod](c, "pods") {
 		if pod.Spec.NodeName == "" {
 			c.schedule(pod.DeepCopy())
+		} else if pod.Status.Phase == corev1.PodPending && c.running[pod.Name] == nil && c.attach(pod) {
+			c.startPod(pod)
 		}
 	}
+	c.detachUnused()
 	for _, budget := range all[*policyv1.PodDisruptionBudget](c, "poddisruptionbudgets") {
 		c.recount(budget)
 	}
+}
+
+// ensurePod makes the owner's pod with that suffix to its name, unless it is there.
+func (c *Cluster) ensurePod(owner object, template corev1.PodTemplateSpec, suffix, node string) {
+	name := owner.GetName() + "-" + suffix
+	if c.objects["pods"][name] != nil {
+		return
+	}
+	template = *template.DeepCopy()
+	template.Name, template.Namespace, template.Spec.NodeName = name, owner.GetNamespace(), node
+	template.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(owner, owner.GetObjectKind().GroupVersionKind())}
+	c.put(&corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec, Status: corev1.PodStatus{Phase: corev1.PodPending}})
 }
 
 func (c *Cluster) count(app string, test func(*corev1.Pod) bool) (count int) {
@@ -44,25 +66,33 @@ func (c *Cluster) count(app string, test func(*corev1.Pod) bool) (count int) {
 	return count
 }
 
-// schedule picks the Node with the fewest taints, then of the app's pods, then of all pods.
+func milliCPUs(pod *corev1.Pod) int64 {
+	return pod.Spec.Containers[0].Resources.Requests.Cpu().MilliValue()
+}
+
+// schedule picks, of the Nodes with room, the one with the fewest taints, then of the app's pods, then of all pods.
 func (c *Cluster) schedule(pod *corev1.Pod) {
-	nodes := slices.DeleteFunc(all[*corev1.Node](c, "nodes"), func(node *corev1.Node) bool {
-		return node.Spec.Unschedulable || !kubelet.IsReady(node)
-	})
-	siblings, others := map[string]int{}, map[string]int{}
+	siblings, others, used := map[string]int{}, map[string]int{}, map[string]int64{}
 	for _, other := range c.running {
+		used[other.Spec.NodeName] += milliCPUs(other)
 		if others[other.Spec.NodeName]++; other.Labels["app"] == pod.Labels["app"] {
 			siblings[other.Spec.NodeName]++
 		}
 	}
+	nodes := slices.DeleteFunc(all[*corev1.Node](c, "nodes"), func(node *corev1.Node) bool {
+		isFull := used[node.Name]+milliCPUs(pod) > node.Status.Allocatable.Cpu().MilliValue()
+		return node.Spec.Unschedulable || !kubelet.IsReady(node) || isFull
+	})
 	cost := func(node *corev1.Node) int {
 		return 1e8*len(node.Spec.Taints) + 1e4*siblings[node.Name] + others[node.Name]
 	}
 	switch {
 	case len(nodes) > 0:
 		pod.Spec.NodeName, pod.Status.Conditions = slices.MinFunc(nodes, func(a, b *corev1.Node) int { return cost(a) - cost(b) }).Name, nil
-		c.put(pod)
-		c.startPod(pod)
+		pod.Status.Phase = corev1.PodPending
+		if c.put(pod); c.attach(pod) {
+			c.startPod(pod)
+		}
 	case pod.Status.Conditions == nil:
 		pod.Status.Conditions = []corev1.PodCondition{{
 			Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable,

@@ -1,5 +1,5 @@
 // Package kubesim is a small Kubernetes in memory, for runs under a fake clock, where the real
-// control plane cannot go. It has Nodes, pods, Deployments, ReplicaSets and budgets, and no volumes.
+// control plane cannot go. It has Nodes, pods and their usual controllers, budgets and CSI volumes.
 package kubesim
 
 import (
@@ -59,15 +59,14 @@ type Cluster struct {
 	machines   map[string]kubelet.Machine
 	running    map[string]*corev1.Pod
 	casualties []kubelet.Casualty
+	// unusedSince is when each VolumeAttachment lost its last pod.
+	unusedSince map[string]time.Time
 }
 
 // New returns an empty cluster.
 func New() *Cluster {
 	return &Cluster{
-		objects: map[string]map[string]object{
-			"nodes": {}, "pods": {}, "deployments": {}, "replicasets": {}, "poddisruptionbudgets": {}, "volumeattachments": {},
-		},
-		apps:    map[string]map[string]*corev1.Pod{},
+		objects: map[string]map[string]object{}, apps: map[string]map[string]*corev1.Pod{}, unusedSince: map[string]time.Time{},
 		changed: make(chan struct{}), machines: map[string]kubelet.Machine{}, running: map[string]*corev1.Pod{},
 	}
 }
@@ -98,6 +97,9 @@ func (c *Cluster) write(kind watch.EventType, o object) {
 	o.GetObjectKind().SetGroupVersionKind(kinds[0])
 	plural, _ := meta.UnsafeGuessKindToResource(kinds[0])
 	o.SetResourceVersion(strconv.Itoa(len(c.log) + 1))
+	if c.objects[plural.Resource] == nil {
+		c.objects[plural.Resource] = map[string]object{}
+	}
 	if earlier := c.objects[plural.Resource][o.GetName()]; earlier != nil {
 		o.SetUID(earlier.GetUID())
 	} else {
@@ -154,6 +156,12 @@ func (c *Cluster) Apply(_ context.Context, manifests string) error {
 		}
 	}
 	return nil
+}
+
+// Nodes are read past the API server, as by a controller with a cache.
+func (c *Cluster) Nodes() []*corev1.Node {
+	defer c.lock()()
+	return all[*corev1.Node](c, "nodes")
 }
 
 // StopAPIServer ends every watch, and refuses connections.
