@@ -193,8 +193,10 @@ func (i *instance) isInService() bool { return i.Lifecycle == "InService" }
 
 func (i *instance) isLaunching() bool { return strings.HasPrefix(i.Lifecycle, "Pending") }
 
+func (i *instance) isRetained() bool { return strings.HasSuffix(i.Lifecycle, ":Retained") }
+
 func (i *instance) isLeaving() bool {
-	return strings.HasPrefix(i.Lifecycle, "Terminating") && !strings.HasSuffix(i.Lifecycle, ":Retained")
+	return strings.HasPrefix(i.Lifecycle, "Terminating") && !i.isRetained()
 }
 
 func (c *Cloud) newInstance(g *group) *instance {

@@ -74,12 +74,23 @@ func (c *Cloud) retire(i *instance) {
 
 func (c *Cloud) returnToPool(i *instance) {
 	way := passage{transition: Terminating, state: "Warmed:Pending", origin: "AutoScalingGroup", destination: "WarmPool"}
-	c.runHooks(i, way, func(bool) { c.park(i) })
+	c.runHooks(i, way, func(abandoned bool) {
+		if abandoned && i.group.Retain {
+			c.after(shutdownTime, func() { i.Lifecycle = way.state + ":Retained" })
+			return
+		}
+		c.park(i)
+	})
 }
 
 func (c *Cloud) park(i *instance) {
 	c.setPower(i, "stopping")
 	c.after(shutdownTime, func() {
+		if i.Power == "terminated" {
+			// It would fail the pool's health check.
+			c.destroy(i)
+			return
+		}
 		c.setPower(i, "stopped")
 		i.Lifecycle = "Warmed:Stopped"
 	})

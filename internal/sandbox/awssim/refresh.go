@@ -93,7 +93,7 @@ func (c *Cloud) advance(g *group, r *refresh) {
 	}
 	defer c.after(refreshTick, func() { c.advance(g, r) })
 	moving := g.where(func(i *instance) bool {
-		return i.isLaunching() || i.isLeaving() || (i.isWarm() && i.Lifecycle != "Warmed:Stopped")
+		return i.isLaunching() || i.isLeaving() || (i.isWarm() && i.Lifecycle != "Warmed:Stopped" && !i.isRetained())
 	})
 	pending := g.pending(r)
 	if len(r.checkpoints) == 1 && r.checkpoints[0] < 100 && r.replaced > 0 && g.percentDone(r) >= r.checkpoints[0] {
