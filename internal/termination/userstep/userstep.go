@@ -6,11 +6,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
 	"strings"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/service/lambda"
+	"github.com/aws/aws-sdk-go-v2/service/lambda/types"
 	"github.com/aws/aws-sdk-go-v2/service/ssm"
 
 	"github.com/asg-drainer/asg-drainer/internal/clip"
@@ -44,6 +46,8 @@ func failure(what, output string) Failure {
 	return Failure(strings.TrimSuffix(what+": "+strings.ToValidUTF8(output[max(0, len(output)-maxOutput):], ""), ": "))
 }
 
+const throttlePause = 2 * time.Second
+
 // Client runs steps.
 type Client struct {
 	lambda *lambda.Client
@@ -52,11 +56,13 @@ type Client struct {
 
 // New returns a Client.
 func New(cfg aws.Config) Client {
-	return Client{
-		// The call lasts as long as the user's function, so only the context may cut it short.
-		lambda: lambda.NewFromConfig(cfg, func(o *lambda.Options) { o.HTTPClient = &http.Client{} }),
-		ssm:    ssm.NewFromConfig(cfg),
+	// The call lasts as long as the user's function, so only the context may cut it short.
+	patient := func(o *lambda.Options) {
+		if client, hasTimeout := o.HTTPClient.(*awshttp.BuildableClient); hasTimeout {
+			o.HTTPClient = client.WithTimeout(0).WithReadTimeout(0)
+		}
 	}
+	return Client{lambda: lambda.NewFromConfig(cfg, patient), ssm: ssm.NewFromConfig(cfg)}
 }
 
 // Invoke calls the step's function and waits for it. It succeeds unless the function returns an error.
@@ -67,7 +73,7 @@ func (c Client) Invoke(ctx context.Context, step config.Step, payload Payload) e
 	}
 	call, cancel := context.WithTimeout(ctx, step.Timeout)
 	defer cancel()
-	out, err := c.lambda.Invoke(call, &lambda.InvokeInput{FunctionName: &step.Lambda, Payload: body})
+	out, err := c.invokeWhenAdmitted(call, &lambda.InvokeInput{FunctionName: &step.Lambda, Payload: body}, step.Timeout/2)
 	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()
@@ -79,4 +85,19 @@ func (c Client) Invoke(ctx context.Context, step config.Step, payload Payload) e
 		return failure(step.Lambda+" failed", string(out.Payload))
 	}
 	return nil
+}
+
+// invokeWhenAdmitted waits out Lambda's throttles, which our own drains may be the cause of.
+func (c Client) invokeWhenAdmitted(ctx context.Context, input *lambda.InvokeInput, patience time.Duration) (*lambda.InvokeOutput, error) {
+	for began := time.Now(); ; {
+		out, err := c.lambda.Invoke(ctx, input)
+		if _, isThrottle := errors.AsType[*types.TooManyRequestsException](err); !isThrottle || time.Since(began) > patience {
+			return out, err
+		}
+		select {
+		case <-ctx.Done():
+			return nil, err
+		case <-time.After(throttlePause):
+		}
+	}
 }
