@@ -13,6 +13,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sns/types"
 
 	"github.com/asg-drainer/asg-drainer/internal/clip"
+	"github.com/asg-drainer/asg-drainer/internal/store"
 )
 
 const (
@@ -40,6 +41,8 @@ type Sender struct {
 	Client  *sns.Client
 	Topic   string
 	Cluster string
+	// Table has the outbox.
+	Table *store.Table
 }
 
 // Log writes the alert to the log alone.

@@ -1,6 +1,8 @@
 package app
 
 import (
+	"context"
+
 	"github.com/aws/aws-lambda-go/lambda"
 	lambdaapi "github.com/aws/aws-sdk-go-v2/service/lambda"
 
@@ -38,6 +40,9 @@ func Drainer(env Environment) lambda.Handler {
 		Health: flow.Health, Table: r.Table,
 	}
 	r.Plan, r.Peek, r.Notice = flow.Plan, flow.Peek, notices.Handle
-	r.Chores = []runner.Chore{{Name: "queues", Do: flow.PruneQueues}}
+	r.Chores = []runner.Chore{
+		{Name: "queues", Do: flow.PruneQueues},
+		{Name: "alerts", Do: func(ctx context.Context) error { return r.Alerts.Flush(ctx, r.Log) }},
+	}
 	return env.shared(r, &flow.Targets, flow.Quota)
 }

@@ -24,6 +24,7 @@ import (
 func (env Environment) runner(transition event.Transition, timing config.Timing, queueURL string) *runner.Runner {
 	cfg := env.Config
 	spec := func(group string) event.HookSpec { return event.HookOf(cfg, cfg.Group(group), transition) }
+	table := store.New(dynamodb.NewFromConfig(env.AWS), env.Resources.Table)
 	return &runner.Runner{
 		Hook: runner.Hook{
 			Name: spec("").Name, Transition: transition, Groups: cfg.GroupNames(),
@@ -32,9 +33,9 @@ func (env Environment) runner(transition event.Transition, timing config.Timing,
 		Installation: env.Config.Name,
 		Timing:       timing,
 		Queue:        runner.Queue{Client: sqs.NewFromConfig(env.AWS), URL: queueURL, DeadLetterURL: env.Resources.DeadLetterQueue},
-		Table:        store.New(dynamodb.NewFromConfig(env.AWS), env.Resources.Table),
+		Table:        table,
 		Lifecycle:    asg.New(env.AWS),
-		Alerts:       alert.Sender{Client: sns.NewFromConfig(env.AWS), Topic: env.Resources.AlertTopic, Cluster: env.Config.Cluster.Name},
+		Alerts:       alert.Sender{Client: sns.NewFromConfig(env.AWS), Topic: env.Resources.AlertTopic, Cluster: cfg.Cluster.Name, Table: table},
 		Log:          env.Log.With("hook", transition.Short()),
 	}
 }

@@ -61,7 +61,9 @@ func (d Discoverer) unhook(ctx context.Context, name string, wanted, held bool) 
 		if !held && !wanted {
 			text := fmt.Sprintf("%s has lost our tag %s as well as yours, so we may no longer delete its hook %s. "+
 				"Run aws autoscaling delete-lifecycle-hook.", name, config.AdoptedTag, hook.Name)
-			d.Alerts.Send(ctx, d.Log.With("group", name), alert.Alert{Kind: "hook-orphaned", About: name, Text: text})
+			if err := d.Alerts.Deliver(ctx, d.Log.With("group", name), alert.Alert{Kind: "hook-orphaned", About: name, Text: text}); err != nil {
+				return err
+			}
 			continue
 		}
 		if !held {

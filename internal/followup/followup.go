@@ -39,9 +39,11 @@ func (f Follower) Sweep(ctx context.Context) error {
 		}
 		text := fmt.Sprintf("%s (%s) %s", page.InstanceID, page.Group, news)
 		over := alert.Alert{Kind: page.Kind, About: page.InstanceID, Node: page.Node, Cleared: true, Text: text}
-		if page.Cleared = f.Alerts.Send(ctx, f.Log.With("instance", page.InstanceID, "group", page.Group), over); page.Cleared {
-			errs = append(errs, f.Table.PutPage(ctx, page))
+		if err = f.Alerts.Deliver(ctx, f.Log.With("instance", page.InstanceID, "group", page.Group), over); err == nil {
+			page.Cleared = true
+			err = f.Table.PutPage(ctx, page)
 		}
+		errs = append(errs, err)
 	}
 	return errors.Join(errs...)
 }

@@ -175,7 +175,7 @@ func (h Healer) heal(ctx context.Context, g group, cutOff bool) error {
 	})
 	if err == nil && cleared != "" {
 		over := alert.Alert{Kind: "not-healed", About: cleared, Cleared: true, Text: "no member of " + name + " is failing any more."}
-		h.Alerts.Send(ctx, h.Log.With("instance", cleared, "group", name, "step", "heal"), over)
+		err = h.Alerts.Deliver(ctx, h.Log.With("instance", cleared, "group", name, "step", "heal"), over)
 	}
 	if err != nil || candidate.InstanceID == "" || (withheld != "" && announced) {
 		return err
@@ -191,6 +191,5 @@ func (h Healer) heal(ctx context.Context, g group, cutOff bool) error {
 	} else {
 		a.Text += "Its group will replace it."
 	}
-	h.Alerts.Send(ctx, h.Log.With("instance", candidate.InstanceID, "group", name, "step", "heal"), a)
-	return nil
+	return h.Alerts.Deliver(ctx, h.Log.With("instance", candidate.InstanceID, "group", name, "step", "heal"), a)
 }

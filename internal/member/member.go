@@ -44,6 +44,5 @@ func (m Mover) trouble(ctx context.Context, settings config.Group, a alert.Alert
 		errs = append(errs, m.Table.NoteRollFailure(ctx, peer.Name, store.RollFailure{At: time.Now(), Reason: a.Text}))
 	}
 	a.Text += "\nNext: drainctl member list"
-	m.Alerts.Send(ctx, m.Log.With("group", settings.Name, "member", a.About), a)
-	return errors.Join(errs...)
+	return errors.Join(append(errs, m.Alerts.Deliver(ctx, m.Log.With("group", settings.Name, "member", a.About), a))...)
 }

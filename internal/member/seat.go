@@ -236,7 +236,10 @@ func (s *seating) settle(ctx context.Context, slot string, set volume.Set) error
 	log := s.Log.With("group", s.group.Name, "member", name, "instance", set[0].Holder)
 	log.Info("a spare has taken over", "detail", strings.Join(set.IDs(), ", "))
 	if s.Seating[slot].Told {
-		s.Alerts.Send(ctx, log, alert.Alert{Kind: "member-down", About: name, Cleared: true, Text: name + " is on " + set[0].Holder + "."})
+		over := alert.Alert{Kind: "member-down", About: name, Cleared: true, Text: name + " is on " + set[0].Holder + "."}
+		if err := s.Alerts.Deliver(ctx, log, over); err != nil {
+			return err
+		}
 	}
 	return s.change(ctx, slot, func(seating store.Seating, seat store.Seat) {
 		seat.VacantAt, seat.Told = time.Time{}, false

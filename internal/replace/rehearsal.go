@@ -138,8 +138,8 @@ func (r *run) leaveLarger(ctx context.Context, why string) error {
 		return err
 	}
 	text := fmt.Sprintf("The rehearsal in %s may have left it one larger: %s", r.item.Group, why)
-	r.Alerts.Send(ctx, r.Log.With("group", r.item.Group), alert.Alert{Kind: "rehearsal-left", About: r.item.Group, Cause: why, Text: text})
-	return nil
+	left := alert.Alert{Kind: "rehearsal-left", About: r.item.Group, Cause: why, Text: text}
+	return r.Alerts.Deliver(ctx, r.Log.With("group", r.item.Group), left)
 }
 
 func (r *run) awaitExtrasEnd(ctx context.Context) (waiting string, err error) {

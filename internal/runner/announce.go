@@ -64,7 +64,7 @@ func (j *Job) AlertAndFollowUp(ctx context.Context, kind, text string, workloads
 	}
 }
 
-// send notes the topic once the alert has been published.
+// send notes the topic once the alert has been published, or stored for the sweep.
 func (j *Job) send(ctx context.Context, topic string, a alert.Alert) (published bool) {
 	record := j.Record
 	who := fmt.Sprintf("%s (%s)", record.InstanceID, record.Group)
@@ -72,7 +72,15 @@ func (j *Job) send(ctx context.Context, topic string, a alert.Alert) (published 
 		who = fmt.Sprintf("%s (%s, node %s)", record.InstanceID, record.Group, record.Node.Name)
 	}
 	a.About, a.Node, a.Text = record.InstanceID, record.Node.Name, who+" "+a.Text
-	if published = j.runner.Alerts.Send(ctx, j.Log(), a); published {
+	if alert.EndsWithAction(a.Kind) {
+		// It is raised again for as long as it is true.
+		published = j.runner.Alerts.Send(ctx, j.Log(), a)
+	} else if err := j.runner.Alerts.Deliver(ctx, j.Log(), a); err != nil {
+		j.undelivered = err
+	} else {
+		published = true
+	}
+	if published {
 		j.Record.Announced = append(j.Record.Announced, topic)
 		// If this fails the next write stores it, and at worst a crash repeats the alert.
 		_ = j.Save(ctx)

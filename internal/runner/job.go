@@ -30,8 +30,10 @@ type Job struct {
 	// isSpare is a replay that did not carry the action before. The sweep can send its like again.
 	isSpare    bool
 	alertTried map[string]time.Time
-	unsaid     bool
-	saidAt     time.Time
+	// undelivered is why an alert could be neither sent nor stored.
+	undelivered error
+	unsaid      bool
+	saidAt      time.Time
 
 	// writing is held across a write to the table, which can be slow, so the wait for it can be cancelled.
 	writing *semaphore.Weighted

@@ -82,8 +82,11 @@ func (j *Job) advance(ctx context.Context, plan Plan) (Wait, error) {
 		j.runner.noteRecovery(ctx)
 	}
 	wait, err := j.runSteps(ctx, plan, plan.After, false)
-	if wait == Done && err == nil && !j.clearAlerts(ctx) && time.Since(j.Record.EndedAt) < clearPatience {
-		return Park(alertRetry/4, "the alert topic to take an all-clear"), nil
+	if wait == Done && err == nil {
+		owesAlert := !j.clearAlerts(ctx) || j.undelivered != nil
+		if owesAlert && time.Since(j.Record.EndedAt) < clearPatience {
+			return Park(alertRetry/4, "the alert topic to take an alert"), nil
+		}
 	}
 	if wait == Done && err == nil && plan.Closing != nil {
 		err = plan.Closing(ctx)

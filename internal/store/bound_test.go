@@ -194,3 +194,17 @@ func TestTargetHealthFitsAtItsWorstAndKeepsTheNewest(t *testing.T) {
 	require.Equal(t, targets, readings["arn-99"].Healthy)
 	require.NotContains(t, readings, "arn-0")
 }
+
+func TestOutboxFitsAtItsWorstAndKeepsTheLatest(t *testing.T) {
+	table, alert := tableWith(t), worst[store.Unsent]()
+	alert.About, alert.Node, alert.Cause = alert.About[:1000], alert.Node[:1000], alert.Cause[:1000]
+	alert.Text = alert.Text[:30<<10]
+	for i := range 40 {
+		alert.Kind = fmt.Sprint(i)
+		require.NoError(t, table.AddUnsent(t.Context(), alert))
+	}
+	box, err := table.Outbox(t.Context())
+	require.NoError(t, err)
+	require.Equal(t, 40, len(box.Unsent)+box.Omitted)
+	require.Equal(t, "39", box.Unsent[len(box.Unsent)-1].Kind)
+}
