@@ -30,6 +30,9 @@ type account struct {
 }
 
 func (s *session) loadAWS(ctx context.Context) (aws.Config, error) {
+	if s.aws != nil {
+		return *s.aws, nil
+	}
 	cfg, err := awsconfig.LoadDefaultConfig(ctx, awsconfig.WithSharedConfigProfile(s.profile), awsconfig.WithRegion(s.region))
 	if err == nil && cfg.Region == "" {
 		err = usageError("no AWS Region is set; give --region, or set AWS_REGION")

@@ -9,6 +9,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
 	dynamotypes "github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -27,17 +28,28 @@ type session struct {
 	json, terminal   bool
 	out, progress    io.Writer
 	version          string
+	// aws, if set, takes the place of the caller's own credentials and Region.
+	aws *aws.Config
 }
 
 // Run carries out one command line, and returns its exit code.
 func Run(ctx context.Context, version string, arguments []string) int {
 	s := &session{out: printable{os.Stdout}, progress: printable{os.Stderr}, version: version}
 	s.terminal = term.IsTerminal(int(os.Stdout.Fd()))
+	return s.run(ctx, arguments)
+}
+
+// RunIn is Run in a simulated account, with all output going to one writer.
+func RunIn(ctx context.Context, account aws.Config, out io.Writer, arguments []string) int {
+	return (&session{out: out, progress: out, aws: &account}).run(ctx, arguments)
+}
+
+func (s *session) run(ctx context.Context, arguments []string) int {
 	parsed := false
 	root := &cobra.Command{
 		Use:              "drainctl",
 		Short:            "Operate asg-drainer, with AWS credentials alone",
-		Version:          version,
+		Version:          s.version,
 		SilenceUsage:     true,
 		SilenceErrors:    true,
 		PersistentPreRun: func(*cobra.Command, []string) { parsed = true },

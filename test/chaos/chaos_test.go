@@ -9,6 +9,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"testing"
@@ -36,10 +37,8 @@ var (
 
 func TestMain(m *testing.M) {
 	klog.SetLogger(logr.Discard())
-	if err := startServices(); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
+	debug.SetGCPercent(400)
+	go acceptProbes()
 	m.Run()
 }
 
@@ -48,18 +47,22 @@ type outcome struct {
 	violations []observer.Violation
 	// counts has the faults by kind, and the endings by name.
 	counts map[string]int
-	log    string
+	// exercised names the features that came into play.
+	exercised []string
+	log       string
 }
 
 // open builds the world, and returns it with the terms that the observer is to hold the functions to.
 func (s *scenario) open(t *testing.T, seed uint64, on stage) (*world, config.Config, observer.Terms) {
+	s.startServices(t)
 	path := filepath.Join(t.TempDir(), "drainer.yaml")
 	require.NoError(t, os.WriteFile(path, []byte(s.configuration()), 0o644))
 	cfg, err := config.Load(path)
 	require.NoError(t, err)
 	joinAfter := s.upTo(on.unit / 2)
 	w := on.build(t, s.groups(), func(m *kubelet.Machine) {
-		if m.JoinAfter = joinAfter; s.boot != nil {
+		m.JoinAfter, m.NeverJoins = joinAfter, m.NeverJoins || m.Warming
+		if s.boot != nil {
 			s.boot(m)
 		}
 	})
@@ -74,7 +77,9 @@ func (s *scenario) open(t *testing.T, seed uint64, on stage) (*world, config.Con
 	return w, cfg, observer.Terms{
 		Allowances: s.allowances(), Patience: s.recoveryTimeout(),
 		Stack: cfg.StackName(), Groups: cfg.GroupNames(), Deadline: s.deadline(), OnDeadline: s.onDeadline,
-		MaxConcurrent: s.maxConcurrent, Silence: 8 * max(on.unit, 15*time.Second),
+		MaxConcurrent: s.maxConcurrent, Silence: 8 * max(on.unit, 15*time.Second), Sweep: on.unit,
+		Spares: s.spares, Snapshots: s.snapshots, Lone: []string{"db", "job", "agent"}, HasSteps: s.stepSettings != "",
+		TargetGroup: targetGroup, Departure: s.departure(),
 	}
 }
 
@@ -91,7 +96,13 @@ func play(t *testing.T, seed uint64, s *scenario, on stage, broken sabotage) out
 	if w.storm = faults.Calm(w.cloud, seed, on.unit); !s.calm {
 		w.storm.Gather(!on.isReal)
 	}
+	for _, prepare := range s.preparations {
+		prepare(w)
+	}
 	w.deploy(cfg, on.unit, broken)
+	if s.upgrades {
+		s.upgrade(w)
+	}
 	began, blown := time.Now(), make(chan error, 1)
 	go func() { blown <- w.storm.Blow(t.Context(), w.plane) }()
 	for _, i := range s.incidents {
@@ -100,16 +111,25 @@ func play(t *testing.T, seed uint64, s *scenario, on stage, broken sabotage) out
 		i.happen(w)
 	}
 	require.NoError(t, <-blown)
+	w.operating.Wait()
+	for until := time.Now().Add(s.neglect); time.Now().Before(until); time.Sleep(on.unit) {
+		w.observer.JudgeWaits()
+	}
+	fmt.Fprintln(w.log, time.Now().Format(time.StampMilli), "MENDING")
+	w.mended.Store(true)
 	for _, mend := range s.mends {
 		mend(w)
 	}
-	unfinished := w.awaitQuiet(on)
+	unfinished := s.awaitQuiet(w, on)
+	w.closed.Store(true)
+	w.background.Wait()
 	w.close()
 	w.storm.Wait()
 
 	result := outcome{violations: w.observer.Verdict(unfinished, w.casualties()), counts: w.observer.Endings(), log: w.log.Name()}
-	if s.auto {
-		result.counts["seeds with maxConcurrent: auto"] = 1
+	result.exercised = s.exercised(w)
+	if result.violations != nil {
+		w.describe(cfg)
 	}
 	for kind, count := range w.storm.Struck() {
 		result.counts[string(kind)] = count
@@ -118,7 +138,7 @@ func play(t *testing.T, seed uint64, s *scenario, on stage, broken sabotage) out
 }
 
 func (s *scenario) startApps(w *world) {
-	manifests, total := "", 0
+	manifests, total := s.others, s.otherPods
 	for _, app := range s.apps {
 		if total += app.Replicas; s.auto {
 			manifests += app.Deployment()
@@ -137,20 +157,22 @@ func (s *scenario) startApps(w *world) {
 }
 
 // awaitQuiet returns nothing once nothing has been unfinished for the time of three sweeps.
-func (w *world) awaitQuiet(on stage) (unfinished []string) {
+func (s *scenario) awaitQuiet(w *world, on stage) (unfinished []string) {
 	limit, busyAt := time.Now().Add(on.patience), time.Now()
 	for ; time.Since(busyAt) < 3*on.unit && (unfinished == nil || time.Now().Before(limit)); time.Sleep(on.unit / 3) {
+		w.observer.JudgeWaits()
 		if unfinished = w.observer.Unfinished(w.t.Context()); unfinished != nil {
 			busyAt = time.Now()
+			s.tend(w)
 		}
 	}
 	return unfinished
 }
 
 // playSeeds prints what the seeds came to between them, and returns it.
-func playSeeds(t *testing.T, count uint64, run func(t *testing.T, seed uint64) outcome) map[string]int {
+func playSeeds(t *testing.T, count uint64, run func(t *testing.T, seed uint64) outcome) (map[string]int, coverage) {
 	var mu sync.Mutex
-	totals := map[string]int{}
+	totals, covered := map[string]int{}, coverage{}
 	t.Run("seed", func(t *testing.T) {
 		for seed := *firstSeed; seed < *firstSeed+count; seed++ {
 			t.Run(fmt.Sprint(seed), func(t *testing.T) {
@@ -162,6 +184,7 @@ func playSeeds(t *testing.T, count uint64, run func(t *testing.T, seed uint64) o
 				mu.Lock()
 				defer mu.Unlock()
 				totals["seeds"]++
+				covered.add(result.exercised)
 				for name, count := range result.counts {
 					totals[name] += count
 				}
@@ -172,11 +195,12 @@ func playSeeds(t *testing.T, count uint64, run func(t *testing.T, seed uint64) o
 	for _, name := range slices.Sorted(maps.Keys(totals)) {
 		fmt.Printf("%10d  %s\n", totals[name], name)
 	}
-	return totals
+	covered.print()
+	return totals, covered
 }
 
 func TestRulesHoldInMemory(t *testing.T) {
-	totals := playSeeds(t, *seeds, func(t *testing.T, seed uint64) (result outcome) {
+	totals, covered := playSeeds(t, *seeds, func(t *testing.T, seed uint64) (result outcome) {
 		synctest.Test(t, func(t *testing.T) { result = play(t, seed, draw(seed, inMemory), inMemory, sabotage{}) })
 		return result
 	})
@@ -184,6 +208,9 @@ func TestRulesHoldInMemory(t *testing.T) {
 		for _, kind := range faults.Kinds() {
 			assert.Positive(t, totals[string(kind)], "never struck: %s", kind)
 		}
+	}
+	if totals["seeds"] >= 1000 {
+		assert.Empty(t, covered.holes(), "features that never met")
 	}
 }
 

@@ -3,6 +3,9 @@ package chaos
 import (
 	"fmt"
 	"net"
+	"sync/atomic"
+	"testing"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
@@ -13,24 +16,66 @@ import (
 	"github.com/asg-drainer/asg-drainer/internal/sandbox/observer"
 )
 
-// services answer the members' probes, for every run: a member is well once it has its interface.
-var services []*net.TCPAddr
+// accepting hands a listener to a goroutine outside the fake clock, which would stand still for it.
+var accepting = make(chan net.Listener)
 
-func startServices() error {
-	for i := range 5 {
-		listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 3, 0, byte(i+1))})
-		if err != nil {
-			return err
-		}
-		services = append(services, listener.Addr().(*net.TCPAddr))
+func acceptProbes() {
+	for listener := range accepting {
 		go func() {
 			for connection, err := listener.Accept(); err == nil; connection, err = listener.Accept() {
 				_ = connection.Close()
 			}
 		}()
 	}
-	return nil
 }
+
+// service answers a member's probes: the member is well once it has its interface, unless it has been made ill.
+type service struct {
+	address     *net.TCPAddr
+	listener    net.Listener
+	interfaceID string
+}
+
+var runs atomic.Uint32
+
+func (s *service) start(t *testing.T) {
+	listener, err := net.ListenTCP("tcp", s.address)
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = listener.Close() })
+	s.address, s.listener = listener.Addr().(*net.TCPAddr), listener
+	accepting <- listener
+}
+
+// startServices gives each run its own addresses, so that none takes the port of another's ill member.
+func (s *scenario) startServices(t *testing.T) {
+	run := byte(runs.Add(1))
+	s.services = make([]service, len(s.members()))
+	for i := range s.services {
+		s.services[i].address = &net.TCPAddr{IP: net.IPv4(127, 3, run, byte(i+1))}
+		s.services[i].start(t)
+	}
+}
+
+// sicken kills one member's service, until the member has left its instance or the storm has been over for three sweeps.
+func (s *scenario) sicken(w *world) {
+	ill := &s.services[s.random.IntN(len(s.services))]
+	holder := w.cloud.Attachable(ill.interfaceID).Holder
+	if holder == "" {
+		return
+	}
+	w.observer.Sicken(holder)
+	require.NoError(w.t, ill.listener.Close())
+	w.background.Go(func() {
+		for w.cloud.Attachable(ill.interfaceID).Holder == holder && time.Since(w.storm.Ends) < 3*s.unit && !w.closed.Load() {
+			time.Sleep(s.unit / 60)
+		}
+		ill.start(w.t)
+		w.observer.Cure(holder)
+	})
+}
+
+// isWorker is true of a member that is also a Node. Those of the released format's records were not.
+func (s *scenario) isWorker(member int) bool { return s.workerMembers && (!s.upgrades || member >= 3) }
 
 // members are groups of one instance that a volume follows. If there are several, they make a quorum.
 func (s *scenario) members() []string {
@@ -39,13 +84,19 @@ func (s *scenario) members() []string {
 
 func (s *scenario) memberSettings() (lines string) {
 	for i, name := range s.members() {
-		quorum := ""
-		if s.peers > 0 {
-			quorum = fmt.Sprintf(", quorum: all, interface: {tags: {member: %s}, vpcCni: false}, "+
-				"health: {probe: {protocol: tcp, port: %d}}", name, services[i].Port)
+		role, more := "external", ""
+		if s.isWorker(i) {
+			role = "worker"
 		}
-		lines += fmt.Sprintf("  - {name: %s, role: external, drain: {onDeadline: hold}, "+
-			"volumes: [{tags: {member: %[1]s}, device: /dev/sdf}]%s}\n", name, quorum)
+		if s.peers > 0 {
+			more = fmt.Sprintf(", quorum: all, interface: {tags: {member: %s}, vpcCni: false}, "+
+				"health: {probe: {protocol: tcp, port: %d}, heal: %t, failures: 2, grace: %s}", name, s.services[i].address.Port, s.heals, s.unit)
+		}
+		if s.snapshots > 0 {
+			more += fmt.Sprintf(", snapshots: {keep: %d}", s.snapshots)
+		}
+		lines += fmt.Sprintf("  - {name: %s, role: %s, spares: %t, drain: {onDeadline: hold}, "+
+			"volumes: [{tags: {member: %[1]s}, device: /dev/sdf}]%[4]s}\n", name, role, s.spares, more)
 	}
 	return lines
 }
@@ -57,7 +108,8 @@ func (s *scenario) equipMembers(w *world, terms *observer.Terms) {
 		tags, holder := map[string]string{"member": name}, w.cloud.Members(name)[0].ID
 		terms.Volumes[name] = w.cloud.Create(awssim.Attachable{Tags: tags, Device: "/dev/sdf", Holder: holder, DeleteOnTermination: s.perishable})
 		if s.peers > 0 {
-			terms.Quorum = append(terms.Quorum, w.cloud.Create(awssim.Attachable{Tags: tags, Address: services[i].IP.String(), Holder: holder}))
+			id := w.cloud.Create(awssim.Attachable{Tags: tags, Address: s.services[i].address.IP.String(), Holder: holder})
+			terms.Quorum, s.services[i].interfaceID = append(terms.Quorum, id), id
 		}
 		if s.perishable {
 			s.mends = append(s.mends, func(w *world) { keepVolume(w, holder) })
@@ -84,6 +136,7 @@ func keepVolume(w *world, holder string) {
 
 func (s *scenario) replaceMembers(w *world) {
 	for _, name := range s.members() {
-		s.replace(w, s.inService(w, name, 1))
+		// A group with a spare may lose that too.
+		s.replace(w, s.inService(w, name, 1+s.random.IntN(2)))
 	}
 }

@@ -1,14 +1,17 @@
 package chaos
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"net/http"
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
@@ -123,6 +126,105 @@ func TestObserverCatchesEachRuleBeingBroken(t *testing.T) {
 			s.incidents = []incident{{happen: s.terminate}, {happen: s.replaceMembers}}
 			found := playBriefly(t, s, broken.sabotage).violations
 			require.True(t, slices.ContainsFunc(found, func(v observer.Violation) bool { return v.Rule == broken.rule }), found)
+		})
+	}
+}
+
+// refuse fails the calls of that action whose body passes the test.
+func refuse(action string, test func(body string) bool) sabotage {
+	return sabotage{aws: func(cloud *awssim.Cloud, in *http.Request, called string) *http.Response {
+		if called != action || !test(string(wire.Copy(&in.Body))) {
+			return nil
+		}
+		return cloud.Refusal(in, http.StatusBadRequest, "NotSent")
+	}}
+}
+
+func rewriteAWS(from, to string) sabotage {
+	return sabotage{aws: func(_ *awssim.Cloud, in *http.Request, _ string) *http.Response { return rewrite(in, from, to) }}
+}
+
+// firstAnswers has the function go by the first answer to each question of these actions.
+func firstAnswers(t *testing.T, actions ...string) sabotage {
+	var answers sync.Map
+	return sabotage{aws: func(cloud *awssim.Cloud, in *http.Request, action string) *http.Response {
+		if !slices.Contains(actions, action) {
+			return nil
+		}
+		first, _ := answers.LoadOrStore(string(wire.Copy(&in.Body)), answerTo(t, cloud, in))
+		return answer(first.([]byte))
+	}}
+}
+
+func TestObserverCatchesTheLaterRulesBeingBroken(t *testing.T) {
+	always := func(string) bool { return true }
+	frozen := func(s *scenario, then func(*world)) {
+		freeze := func(w *world) { require.True(t, w.drainctl("freeze", "--for", "8m", "--reason", "a drill").succeeded) }
+		s.incidents = []incident{{happen: freeze}, {after: 2 * time.Minute, happen: then}}
+	}
+	hideFreeze := rewriteAWS(`{"S":"freeze"}`, `{"S":"nothing"}`)
+	for name, broken := range map[string]struct {
+		says  string
+		stage func(*scenario)
+		sabotage
+	}{
+		"waits for a holder that has gone": {"rule 9: ", func(s *scenario) {
+			s.incidents, s.neglect = []incident{{happen: s.replaceMembers}}, 10*time.Minute
+		}, firstAnswers(t, "DescribeVolumes", "DescribeInstances")},
+		"keeps its turn while it is blocked": {"rule 10: ", func(s *scenario) {
+			s.block(s.apps[0])
+			s.incidents, s.neglect = []incident{{happen: func(w *world) { s.replace(w, w.cloud.Members(workers)[:2]) }}}, 20*time.Minute
+		}, refuse("PutItem", func(body string) bool {
+			return strings.Contains(body, `"turns"}`) && !strings.Contains(body, "holders")
+		})},
+		"starts a refresh during a freeze": {"rule 11: started a refresh", func(s *scenario) {
+			frozen(s, rollTo(newImage).incidents[0].happen)
+		}, hideFreeze},
+		"evicts during a freeze": {"during a freeze", func(s *scenario) { frozen(s, s.terminate) }, hideFreeze},
+		"chooses a member while another is leaving": {"rule 11: chose", func(s *scenario) {
+			s.peers = 2
+			replace := func(w *world) { w.drainctl("replace", w.cloud.Members("member-b")[0].ID, "--yes") }
+			s.incidents = []incident{
+				{happen: func(w *world) { s.replace(w, w.cloud.Members("member-a")) }}, {after: 3 * time.Minute, happen: replace},
+			}
+		}, sabotage{aws: func(cloud *awssim.Cloud, in *http.Request, action string) *http.Response {
+			if action == "CompleteLifecycleAction" {
+				return cloud.Refusal(in, http.StatusBadRequest, "NotSent")
+			} else if action != describeGroups {
+				return nil
+			}
+			return answer(bytes.ReplaceAll(answerTo(t, cloud, in), []byte("Terminating:Wait"), []byte("InService")))
+		}}},
+		"stores records for ever": {"never expires", func(s *scenario) {
+			s.incidents = []incident{{happen: s.terminate}}
+		}, rewriteAWS(`"expires":`, `"expired":`)},
+		"tells nobody of a forced ending": {"rule 12: nobody was told", func(s *scenario) {
+			s.onDeadline, s.incidents = "terminate", []incident{{happen: s.terminate}}
+			s.block(s.apps[0])
+		}, refuse("Publish", always)},
+		"takes no snapshot": {"with no snapshot", func(s *scenario) {
+			s.snapshots, s.incidents = 1, []incident{{happen: s.replaceMembers}}
+		}, sabotage{aws: func(_ *awssim.Cloud, _ *http.Request, action string) *http.Response {
+			if action != "CreateSnapshot" {
+				return nil
+			}
+			return answer([]byte("<CreateSnapshotResponse><snapshotId>snap-0</snapshotId></CreateSnapshotResponse>"))
+		}}},
+		"does not wait for its load balancer": {"before it had left [its target group]", func(s *scenario) {
+			s.addBalancer()
+			s.incidents = []incident{{happen: s.terminate}}
+		}, sabotage{aws: func(_ *awssim.Cloud, _ *http.Request, action string) *http.Response {
+			if action != "DescribeTargetHealth" {
+				return nil
+			}
+			return answer([]byte("<DescribeTargetHealthResponse><DescribeTargetHealthResult/></DescribeTargetHealthResponse>"))
+		}}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := plain()
+			broken.stage(s)
+			require.Contains(t, fmt.Sprint(playBriefly(t, s, broken.sabotage).violations), broken.says)
 		})
 	}
 }

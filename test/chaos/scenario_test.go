@@ -23,6 +23,8 @@ import (
 
 const (
 	workers       = "workers"
+	batch         = "batch"
+	targetGroup   = "ingress"
 	newImage      = "ami-0123456789abcdef0"
 	terminateHook = "asg-drainer-chaos-terminate"
 	launchQueue   = "asg-drainer-chaos-launch"
@@ -57,6 +59,8 @@ type scenario struct {
 	mends     []func(*world)
 	incidents []incident
 	rolls     bool
+
+	features
 }
 
 type incident struct {
@@ -94,7 +98,8 @@ func draw(seed uint64, on stage) *scenario {
 	if random.IntN(2) == 0 {
 		s.pace()
 	}
-	slices.SortFunc(s.incidents, func(a, b incident) int { return cmp.Compare(a.after, b.after) })
+	s.addFeatures(on)
+	slices.SortStableFunc(s.incidents, func(a, b incident) int { return cmp.Compare(a.after, b.after) })
 	return s
 }
 
@@ -156,6 +161,9 @@ func (s *scenario) deadline() time.Duration { return 4 * s.unit }
 
 func (s *scenario) recoveryTimeout() time.Duration { return 10 * s.unit }
 
+// departure bounds the waits for volumes and for load balancers.
+func (s *scenario) departure() time.Duration { return 5 * s.unit }
+
 func (s *scenario) configuration() string {
 	limit := fmt.Sprint(s.maxConcurrent)
 	if s.auto {
@@ -167,20 +175,24 @@ functionTimeout: %s
 discover: %t
 groups:
   - name: workers
-%sdrain: {maxConcurrent: %s, deadline: %s, onDeadline: %s, stallTimeout: %s, recoveryTimeout: %s}
-launch: {readyTimeout: %s}
-roll: {auto: %t, surge: 50%%}
-`, s.functionTimeout, s.discover, s.memberSettings(),
-		limit, s.deadline(), s.onDeadline, s.unit/2, s.recoveryTimeout(), 5*s.unit, s.autoRoll)
+%sdrain:
+  {maxConcurrent: %s, deadline: %s, onDeadline: %s, stallTimeout: %s, recoveryTimeout: %s, volumeTimeout: %s, loadBalancerTimeout: %[9]s}
+launch: {readyTimeout: %[10]s}
+roll: {auto: %t, surge: 50%%, tolerance: %s%s}
+%s`, s.functionTimeout, s.discover, s.memberSettings()+s.groupSettings,
+		limit, s.deadline(), s.onDeadline, s.unit/2, s.recoveryTimeout(), s.departure(), 5*s.unit,
+		s.autoRoll, s.unit, s.rollSettings, s.stepSettings)
 }
 
 func (s *scenario) groups() []awssim.GroupSpec {
 	groups := []awssim.GroupSpec{{
-		Name: workers, Size: s.nodes, Age: time.Hour, Retain: s.onDeadline == "retain",
-		Tags: map[string]string{"kubernetes.io/cluster/chaos": "owned"},
+		Name: workers, Size: s.nodes, Age: time.Hour, Retain: s.onDeadline == "retain", WarmPool: s.warmPool, Tags: inCluster,
 	}}
-	for _, name := range s.members() {
-		groups = append(groups, awssim.GroupSpec{Name: name, Size: 1, Age: time.Hour, External: true})
+	for i, name := range s.members() {
+		groups = append(groups, awssim.GroupSpec{Name: name, Size: 1, Age: time.Hour, External: !s.isWorker(i), Tags: inCluster})
+	}
+	if s.batchNodes > 0 {
+		groups = append(groups, awssim.GroupSpec{Name: batch, Size: s.batchNodes, Age: time.Hour, Tags: inCluster})
 	}
 	for _, name := range []string{"tagged-a", "tagged-b"} {
 		groups = append(groups, awssim.GroupSpec{Name: name, Tags: optIn})
@@ -191,7 +203,10 @@ func (s *scenario) groups() []awssim.GroupSpec {
 	return groups
 }
 
-var optIn = map[string]string{"asg-drainer/name": "chaos"}
+var (
+	optIn     = map[string]string{"asg-drainer/name": "chaos"}
+	inCluster = map[string]string{"kubernetes.io/cluster/chaos": "owned"}
+)
 
 func fleetGroup(i int) string { return fmt.Sprintf("fleet-%04d", i) }
 
@@ -241,11 +256,15 @@ func (s *scenario) interrupt(w *world) {
 
 func (s *scenario) crash(w *world) {
 	for _, instance := range s.inService(w, workers, 1) {
-		w.observer.Doom(instance.ID)
-		input := &ec2.TerminateInstancesInput{InstanceIds: []string{instance.ID}}
-		_, err := ec2.NewFromConfig(sandbox.AWSConfig(w.cloud, awssim.Operator)).TerminateInstances(w.t.Context(), input)
-		require.NoError(w.t, err)
+		w.kill(instance.ID)
 	}
+}
+
+func (w *world) kill(instance string) {
+	w.observer.Doom(instance)
+	input := &ec2.TerminateInstancesInput{InstanceIds: []string{instance}}
+	_, err := ec2.NewFromConfig(sandbox.AWSConfig(w.cloud, awssim.Operator)).TerminateInstances(w.t.Context(), input)
+	require.NoError(w.t, err)
 }
 
 func (s *scenario) addRoll() {
@@ -253,8 +272,8 @@ func (s *scenario) addRoll() {
 		return
 	}
 	s.rolls = true
-	image := pick(s.random, newImage, newImage, awssim.BadImage)
-	if image == awssim.BadImage {
+	image := pick(s.random, newImage, newImage, newImage, newImage, awssim.BadImage, awssim.CrashingImage)
+	if image != newImage {
 		s.autoRoll = false
 		s.mends = append(s.mends, func(w *world) {
 			require.NoError(w.t, sandbox.Release(w.t.Context(), w.cloud, workers, awssim.GoodImage))
@@ -264,9 +283,14 @@ func (s *scenario) addRoll() {
 		})
 	}
 	s.add("roll to "+image, func(w *world) {
-		require.NoError(w.t, sandbox.Release(w.t.Context(), w.cloud, workers, image))
+		if !s.upgrades {
+			require.NoError(w.t, sandbox.Release(w.t.Context(), w.cloud, workers, image))
+		}
+		for _, group := range s.alsoRolled() {
+			require.NoError(w.t, sandbox.Release(w.t.Context(), w.cloud, group, newImage))
+		}
 		if !s.autoRoll {
-			w.insist(s.unit/4, func() error { return rollCommand(w, "start") })
+			w.operate(func() bool { return w.drainctl("roll", "start", "--ignore-blockers").succeeded })
 		}
 	})
 }

@@ -3,7 +3,9 @@ package chaos
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
+	"net/netip"
 	"os"
 	"slices"
 	"strings"
@@ -22,6 +24,7 @@ import (
 	"github.com/asg-drainer/asg-drainer/internal/event"
 	"github.com/asg-drainer/asg-drainer/internal/sandbox"
 	"github.com/asg-drainer/asg-drainer/internal/sandbox/awssim"
+	"github.com/asg-drainer/asg-drainer/internal/sandbox/manifest"
 	"github.com/asg-drainer/asg-drainer/internal/store"
 )
 
@@ -38,26 +41,46 @@ const (
 	upgradedAt = busyAt + 10*time.Second
 )
 
-// busy has three workers terminate, each with a pod that its budget holds, and all three members
-// of a quorum, while a roll of the workers runs. startRoll is how the refresh begins.
-func busy(startRoll func(*world)) *scenario {
-	s := plain()
-	s.nodes, s.peers, s.autoRoll, s.apps[0].Replicas = 4, 2, false, 4
-	s.block(s.apps[0])
-	s.incidents = []incident{{after: busyAt, happen: func(w *world) {
-		require.NoError(w.t, sandbox.Release(w.t.Context(), w.cloud, workers, newImage))
-		startRoll(w)
-		for _, instance := range w.cloud.Members(workers)[:3] {
-			time.Sleep(time.Second)
-			s.replace(w, []awssim.Instance{instance})
-		}
-		s.replaceMembers(w)
-	}}}
-	return s
+const format1 = "testdata/format-1-in-flight.json"
+
+// likeFormat1 has the groups and the blocked app that the snapshot was taken with.
+func (s *scenario) likeFormat1() {
+	s.nodes, s.peers, s.autoRoll = 4, max(2, s.peers), false
+	s.apps = append(s.apps, manifest.App{Name: "app", Replicas: 4})
+	s.block(s.apps[len(s.apps)-1])
 }
 
+// getBusy has three workers terminate, each with a pod that its budget holds, and all members of a
+// quorum, while a refresh of the workers runs.
+func (s *scenario) getBusy(w *world) {
+	require.NoError(w.t, sandbox.Release(w.t.Context(), w.cloud, workers, newImage))
+	_, err := autoscaling.NewFromConfig(sandbox.AWSConfig(w.cloud, awssim.Operator)).StartInstanceRefresh(w.t.Context(),
+		&autoscaling.StartInstanceRefreshInput{AutoScalingGroupName: new(workers), Preferences: &scalingtypes.RefreshPreferences{
+			MinHealthyPercentage: new(int32(100)), MaxHealthyPercentage: new(int32(150)), InstanceWarmup: new(int32(0)), SkipMatching: new(true),
+		}})
+	require.NoError(w.t, err)
+	for _, instance := range w.cloud.Members(workers)[:3] {
+		time.Sleep(time.Second)
+		s.replace(w, []awssim.Instance{instance})
+	}
+	s.replaceMembers(w)
+}
+
+// upgrade has the functions begin in mid-storm, with what format 1 left in flight.
+func (s *scenario) upgrade(w *world) {
+	time.Sleep(time.Until(snapshotAt.Add(busyAt - upgradedAt)))
+	s.getBusy(w)
+	time.Sleep(time.Until(snapshotAt))
+	w.restore(format1, names(w, s.peers-2+s.batchNodes, append(s.members(), workers)...))
+	w.undeployed.Store(false)
+}
+
+// snapshotAt is by the fake clock, which always starts at the same time.
+var snapshotAt = time.Date(2000, 1, 1, 0, 2, 27, 0, time.UTC)
+
 // names returns pairs of a name in a snapshot and the id that it has in this world.
-func names(w *world, groups ...string) (pairs []string) {
+// The snapshot's world began with seven instances. Each further one moves the later addresses on by one.
+func names(w *world, further int, groups ...string) (pairs []string) {
 	ctx, scaling := w.t.Context(), autoscaling.NewFromConfig(sandbox.AWSConfig(w.cloud, awssim.Operator))
 	add := func(name, id string) {
 		if id != "" {
@@ -66,6 +89,11 @@ func names(w *world, groups ...string) (pairs []string) {
 	}
 	for _, group := range groups {
 		for _, m := range w.cloud.Members(group) {
+			if host := int(netip.MustParseAddr(m.PrivateIP).As4()[3]); host > 8+further {
+				m.PrivateIP = fmt.Sprint("127.1.0.", host-further)
+			} else if host > 8 {
+				continue
+			}
 			add("instance "+m.PrivateIP, m.ID)
 			add("token "+m.PrivateIP, w.cloud.Token(m.ID, terminateHook)+w.cloud.Token(m.ID, launchQueue))
 			for _, message := range slices.Concat(w.cloud.Messages(drainQueue), w.cloud.Messages(launchQueue)) {
@@ -101,6 +129,10 @@ func (w *world) restore(path string, pairs []string) {
 	require.NoError(w.t, json.Unmarshal([]byte(filled), &was))
 	table := dynamodb.NewFromConfig(sandbox.AWSConfig(w.cloud, awssim.Operator))
 	for _, item := range was.Items {
+		if item["kind"]["S"] == "target-groups" && w.cloud.Targets(targetGroup) != nil {
+			// It says that there are none, as the release before would not have.
+			continue
+		}
 		attributes := map[string]dynamotypes.AttributeValue{}
 		for name, value := range item {
 			if attributes[name] = (&dynamotypes.AttributeValueMemberS{Value: value["S"]}); value["N"] != "" {
@@ -116,16 +148,13 @@ func (w *world) restore(path string, pairs []string) {
 	}
 }
 
-// The fixture was taken from the functions of format 1 in the scenario busy, with their completions
+// The fixture was taken from the functions of format 1 after getBusy, with their completions
 // refused so that every instance was still held. It must never change.
 func TestWhatFormat1LeftInFlightIsFinished(t *testing.T) {
-	s := busy(func(w *world) {
-		_, err := autoscaling.NewFromConfig(sandbox.AWSConfig(w.cloud, awssim.Operator)).StartInstanceRefresh(w.t.Context(),
-			&autoscaling.StartInstanceRefreshInput{AutoScalingGroupName: new(workers), Preferences: &scalingtypes.RefreshPreferences{
-				MinHealthyPercentage: new(int32(100)), MaxHealthyPercentage: new(int32(150)), InstanceWarmup: new(int32(0)), SkipMatching: new(true),
-			}})
-		require.NoError(w.t, err)
-	})
+	s := plain()
+	s.apps = nil
+	s.likeFormat1()
+	s.incidents = []incident{{after: busyAt, happen: s.getBusy}}
 	var w *world
 	var upgraded atomic.Bool
 	var before []store.Record
@@ -136,7 +165,7 @@ func TestWhatFormat1LeftInFlightIsFinished(t *testing.T) {
 	}
 	s.incidents = append(s.incidents, incident{after: upgradedAt, happen: func(opened *world) {
 		w = opened
-		w.restore("testdata/format-1-in-flight.json", names(w, append(s.members(), workers)...))
+		w.restore(format1, names(w, 0, append(s.members(), workers)...))
 		var errs [4]error
 		before, errs[0] = table().OpenRecords(w.t.Context(), event.Terminating)
 		turns, errs[1] = table().Queue(w.t.Context(), store.TurnsQueue)

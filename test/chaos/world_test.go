@@ -2,9 +2,14 @@ package chaos
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"log/slog"
 	"net/http"
 	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -36,7 +41,7 @@ type stage struct {
 }
 
 var (
-	inMemory  = stage{unit: time.Minute, patience: 3 * time.Hour, build: buildInMemory}
+	inMemory  = stage{unit: time.Minute, patience: time.Hour, build: buildInMemory}
 	realPlane = stage{unit: 4 * time.Second, patience: 10 * time.Minute, isReal: true, build: buildOnRealPlane}
 )
 
@@ -58,6 +63,15 @@ type world struct {
 	storm    *faults.Storm
 	observer *observer.Observer
 	log      *os.File
+
+	// operating is the operator's commands. background is what runs until the operator mends or the world is closed.
+	operating, background sync.WaitGroup
+	mended, closed        atomic.Bool
+	// undeployed is true while the release before is in the functions' place.
+	undeployed atomic.Bool
+	// seen names what has come into play and left no other trace.
+	seen sync.Map
+	unit time.Duration
 }
 
 var anyCA, _, _ = cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
@@ -98,6 +112,7 @@ func buildOnRealPlane(t *testing.T, groups []awssim.GroupSpec, boot func(*kubele
 
 // deploy wires each function up so: product, sabotage, storm, observer, world.
 func (w *world) deploy(cfg config.Config, sweep time.Duration, broken sabotage) {
+	w.unit = sweep
 	deployment := sandbox.Describe(cfg, w.cloud)
 	for i := range deployment.Functions {
 		deployment.Functions[i].Schedule = sweep
@@ -108,7 +123,7 @@ func (w *world) deploy(cfg config.Config, sweep time.Duration, broken sabotage) 
 		aws := sandbox.AWSConfig(w.cloud, role)
 		aws.Retryer, aws.HTTPClient = app.Retryer, &http.Client{Transport: broken.aroundAWS(w.cloud, w.storm.AWS(w.observer.AWS()))}
 		build := map[string]func(app.Environment) lambda.Handler{"drainer": app.Drainer, "replacer": app.Replacer}[f.Program]
-		return observer.Invocation(w.storm.Function(f.Timeout, func() lambda.Handler {
+		invoke := observer.Invocation(w.storm.Function(f.Timeout, func() lambda.Handler {
 			connector := cluster.NewConnector(aws, cfg.Cluster)
 			connector.WrapTransport = func(own http.RoundTripper) http.RoundTripper {
 				return broken.aroundKubernetes(w.storm.Kubernetes(w.observer.Kubernetes(w.reach(own))))
@@ -116,6 +131,12 @@ func (w *world) deploy(cfg config.Config, sweep time.Duration, broken sabotage) 
 			logger := slog.New(slog.NewTextHandler(w.log, nil))
 			return app.Environment{Config: cfg, Resources: resources, AWS: aws, Cluster: connector, Log: logger}.Handler(build)
 		}))
+		return func(ctx context.Context, payload []byte, trace string) ([]byte, error) {
+			if w.undeployed.Load() {
+				return nil, errors.New("the release before has this one")
+			}
+			return invoke(ctx, payload, trace)
+		}
 	})
 }
 
@@ -128,6 +149,26 @@ func (w *world) insist(pause time.Duration, try func() error) {
 		}
 		require.Less(w.t, tries, 1000, err)
 		time.Sleep(pause)
+	}
+}
+
+// describe ends the log of a failed run with the calls that changed something, and with what was left.
+func (w *world) describe(cfg config.Config) {
+	fmt.Fprintln(w.log, "CONFIGURATION", cfg.GroupNames(), cfg.MaxConcurrent)
+	for _, call := range w.cloud.Calls("") {
+		if call.Service == "autoscaling" || call.Service == "ec2" {
+			if !strings.HasPrefix(call.Action, "Describe") && !strings.HasSuffix(call.Action, "Heartbeat") {
+				fmt.Fprintln(w.log, "CALL", call.Time.Format(time.StampMilli), call.Caller, call.Action, string(call.Parameters), call.Error)
+			}
+		}
+	}
+	for _, group := range cfg.GroupNames() {
+		for _, m := range w.cloud.Members(group) {
+			fmt.Fprintln(w.log, "INSTANCE", m.ID, group, m.PrivateDNS, m.Image, m.Lifecycle, m.Power, m.Protected)
+		}
+	}
+	for _, item := range w.cloud.Items(stack) {
+		fmt.Fprintln(w.log, "ITEM", item["kind"]["S"], item["id"]["S"], item["body"]["S"])
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/asg-drainer/asg-drainer/internal/sandbox/awssim"
 	"github.com/asg-drainer/asg-drainer/internal/sandbox/kubelet"
 )
 
@@ -45,7 +46,7 @@ func (o *Observer) noteHeld(ctx context.Context, pod *corev1.Pod) {
 }
 
 // judgeAllowance lets as many be down as the allowance says, or as one node at work had. Pods that have been
-// unready for too long to wait for come on top of that.
+// unready for too long to wait for, or crash-loop, come on top of that.
 func (o *Observer) judgeAllowance(ctx context.Context, pod *corev1.Pod, turns []waiter) {
 	app := pod.Labels["app"]
 	allowance, isHeld := o.terms.Allowances[app]
@@ -55,7 +56,9 @@ func (o *Observer) judgeAllowance(ctx context.Context, pod *corev1.Pod, turns []
 	pods, err := o.appOf(ctx, pod)
 	down := allowance.Replicas
 	for _, other := range pods {
-		if kubelet.IsServing(&other) || (other.DeletionTimestamp == nil && time.Since(other.CreationTimestamp.Time) >= o.terms.Patience) {
+		isHopeless := time.Since(other.CreationTimestamp.Time) >= o.terms.Patience ||
+			o.cloud.InstanceNamed(other.Spec.NodeName).Image == awssim.CrashingImage
+		if kubelet.IsServing(&other) || (other.DeletionTimestamp == nil && isHopeless) {
 			down--
 		}
 	}

@@ -3,8 +3,11 @@ package observer
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -18,27 +21,42 @@ import (
 // AWS serves the functions' calls from the cloud, and judges each.
 func (o *Observer) AWS() http.RoundTripper {
 	return wire.Transport(func(in *http.Request) (*http.Response, error) {
-		_, call, form, _ := o.cloud.Peek(in)
+		service, call, form, _ := o.cloud.Peek(in)
 		action := o.actionOf(form)
 		if call == "CompleteLifecycleAction" && action.Token != "" {
 			o.judgeCompletion(context.WithoutCancel(in.Context()), action, form.Get("LifecycleActionResult"))
 		}
+		objection := o.objection(call, form)
 		response, err := o.cloud.RoundTrip(in)
 		if err != nil {
 			return nil, err
 		}
 		defer o.lock()()
+		succeeded := response.StatusCode == http.StatusOK
+		if objection != "" && succeeded {
+			o.breach(CheckFirst, objection)
+		}
+		if service == "dynamodb" {
+			o.noteTableCall(response)
+		}
 		switch id := form.Get("InstanceId"); call {
 		case "RecordLifecycleActionHeartbeat":
-			if response.StatusCode == http.StatusOK {
+			if succeeded {
 				proofs(in)[cmp.Or(id, action.Instance)] = true
 			}
 		case "AttachVolume":
-			if !proofs(in)[id] {
+			if succeeded {
+				o.noteAttach(form.Get("VolumeId"), id)
+			}
+			if !proofs(in)[id] && !o.terms.Spares {
 				o.breach(ProveLive, "attached a volume to "+id+" with no proof of its launch")
 			}
 			if o.Ambiguous.Load() {
 				o.breach(NoGuessing, "picked one of two volumes for "+id)
+			}
+		case "CreateSnapshot":
+			if succeeded {
+				o.judgeSnapshot(form.Get("VolumeId"))
 			}
 		case "DetachVolume", "CreateVolume", "DeleteVolume":
 			o.breach(NoGuessing, "called "+call)
@@ -63,30 +81,51 @@ func (o *Observer) actionOf(form url.Values) awssim.Action {
 func (o *Observer) judgeCompletion(ctx context.Context, action awssim.Action, result string) {
 	instance := o.cloud.Instance(action.Instance)
 	node, nodeErr := o.kube.CoreV1().Nodes().Get(ctx, instance.PrivateDNS, metav1.GetOptions{})
+	ties := o.tiesOf(ctx, instance)
 	defer o.lock()()
 	volume := o.cloud.Attachable(o.terms.Volumes[instance.Group])
 	switch {
 	case action.Transition == awssim.Terminating:
 		o.present[instance.ID] = nodeErr == nil && instance.Power == "running"
 		o.judgeQuorum(instance)
-	case volume.ID == "":
+		o.judgeDeparture(action, ties)
+	case volume.ID == "" || o.terms.Spares:
 		o.unready[instance.ID] = apierrors.IsNotFound(nodeErr) || (nodeErr == nil && !kubelet.IsReady(node))
 	case result == "CONTINUE" && (volume.Holder != instance.ID || !volume.Attached):
 		o.breach(NoGuessing, instance.ID+" was put into service without its volume")
-	case result == "ABANDON" && volume.Holder == instance.ID:
+	case result == "ABANDON" && volume.Holder == instance.ID && instance.External:
 		o.breach(NamedEnding, instance.ID+" was abandoned although it had its volume")
 	}
 }
 
-func (o *Observer) judgeQuorum(leaving awssim.Instance) {
-	isMember, away := false, 0
-	for _, id := range o.terms.Quorum {
-		holder := o.cloud.Attachable(id).Holder
-		if isMember = isMember || holder == leaving.ID; holder == "" || o.cloud.Instance(holder).Lifecycle == "Terminating:Proceed" {
-			away++
+// tiesOf lists the target group and the volumes that the instance has yet to leave.
+func (o *Observer) tiesOf(ctx context.Context, instance awssim.Instance) (ties []string) {
+	if o.cloud.Targets(o.terms.TargetGroup)[instance.ID] != "" {
+		ties = append(ties, "its target group")
+	}
+	if attachments, err := o.kube.StorageV1().VolumeAttachments().List(ctx, metav1.ListOptions{}); err == nil {
+		for _, attachment := range attachments.Items {
+			if attachment.Spec.NodeName == instance.PrivateDNS {
+				ties = append(ties, "the volume "+*attachment.Spec.Source.PersistentVolumeName)
+			}
 		}
 	}
-	if isMember && away > 0 {
-		o.breach(KeepBudgets, leaving.ID+" was let go while another member of its quorum was away")
+	return ties
+}
+
+func (o *Observer) judgeDeparture(action awssim.Action, ties []string) {
+	id := action.Instance
+	isClean := read(o.cloud.Item(o.terms.Stack, "terminate", id)).Outcome == "drained"
+	if isClean && ties != nil && !o.doomed[id] && time.Since(action.Began) < o.terms.Departure {
+		o.breach(NoAbsence, fmt.Sprintf("%s was let go as drained before it had left %v", id, ties))
+	}
+}
+
+// Step is told of each call to a user step.
+func (o *Observer) Step(instance string) {
+	defer o.lock()()
+	isItsEnd := func(a awssim.Action) bool { return a.Instance == instance && a.Transition == awssim.Terminating }
+	if !slices.ContainsFunc(o.cloud.Actions(), isItsEnd) {
+		o.breach(ProveLive, "ran a step for "+instance+", which has never been terminating")
 	}
 }

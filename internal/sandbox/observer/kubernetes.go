@@ -9,6 +9,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
@@ -42,6 +43,10 @@ func (o *Observer) Kubernetes(next http.RoundTripper) http.RoundTripper {
 		if r.Resource == "pods" {
 			pod, _ = o.kube.CoreV1().Pods(r.Namespace).Get(ctx, r.Name, metav1.GetOptions{})
 		}
+		detached := &storagev1.VolumeAttachment{}
+		if r.Resource == "volumeattachments" {
+			detached, _ = o.kube.StorageV1().VolumeAttachments().Get(ctx, r.Name, metav1.GetOptions{})
+		}
 		o.noteHeld(ctx, pod)
 		turns := read(o.cloud.Item(o.terms.Stack, "line", "turns")).Holders
 		response, err := next.RoundTrip(in)
@@ -53,6 +58,8 @@ func (o *Observer) Kubernetes(next http.RoundTripper) http.RoundTripper {
 			var node corev1.Node
 			_ = runtime.DecodeInto(scheme.Codecs.UniversalDeserializer(), wire.Copy(&response.Body), &node)
 			o.judgeNodeWrite(in, r, &node)
+		case r.Resource == "volumeattachments":
+			o.judgeDetach(r.Name, detached)
 		case pod.Spec.NodeName != "":
 			o.judgeRemoval(in, r, pod, r.Verb == "evict" && o.wasLast(ctx, pod))
 			o.judgeTurn(pod, turns)
@@ -87,18 +94,30 @@ func (o *Observer) judgeNodeWrite(in *http.Request, r wire.Kubernetes, node *cor
 	}
 }
 
+func (o *Observer) judgeDetach(name string, attachment *storagev1.VolumeAttachment) {
+	defer o.lock()()
+	if instance := o.cloud.InstanceNamed(attachment.Spec.NodeName); instance.Power == "running" {
+		o.breach(NoGuessing, "deleted the attachment "+name+" of "+instance.ID+", which runs")
+	}
+}
+
 // wasLast reports whether the pod's going has left its app, which has other replicas, with none Ready.
 func (o *Observer) wasLast(ctx context.Context, pod *corev1.Pod) bool {
 	siblings, err := o.appOf(ctx, pod)
 	isServing := func(other corev1.Pod) bool { return kubelet.IsServing(&other) }
-	return err == nil && kubelet.IsServing(pod) && !slices.ContainsFunc(siblings, isServing)
+	isLone := slices.Contains(o.terms.Lone, pod.Labels["app"])
+	return err == nil && !isLone && kubelet.IsServing(pod) && !slices.ContainsFunc(siblings, isServing)
 }
 
 func (o *Observer) judgeRemoval(in *http.Request, r wire.Kubernetes, pod *corev1.Pod, wasLast bool) {
 	instance, name := o.cloud.InstanceNamed(pod.Spec.NodeName), pod.Namespace+"/"+pod.Name
 	defer o.lock()()
+	o.evictedAt = time.Now()
 	if instance.Power == "terminated" {
 		return
+	}
+	if o.isFrozen() && !o.doomed[instance.ID] && instance.Power == "running" && kubelet.IsServing(pod) {
+		o.breach(KeepBudgets, "removed "+name+" during a freeze")
 	}
 	if !proofs(in)[instance.ID] && !o.doomed[instance.ID] {
 		o.breach(ProveLive, "removed "+name+" from "+instance.ID+" with no proof of its termination")
@@ -109,7 +128,7 @@ func (o *Observer) judgeRemoval(in *http.Request, r wire.Kubernetes, pod *corev1
 		o.breach(KeepBudgets, "evicted "+name+", the last Ready pod of its workload")
 	}
 	if r.Verb == "delete" && pod.DeletionTimestamp == nil {
-		o.deleted[name] = instance.ID
+		o.deleted[name] = loss{instance.ID, time.Now()}
 		if !o.doomed[instance.ID] && (o.terms.OnDeadline != "delete" || !o.isOverdue(instance.ID, time.Now())) {
 			o.breach(KeepBudgets, "deleted "+name+" past its budget")
 		}
@@ -120,7 +139,7 @@ func (o *Observer) judgeRemoval(in *http.Request, r wire.Kubernetes, pod *corev1
 func (o *Observer) judgeTurn(pod *corev1.Pod, turns []waiter) {
 	instance := o.cloud.InstanceNamed(pod.Spec.NodeName)
 	defer o.lock()()
-	lostAnyway := o.doomed[instance.ID] || instance.Power != "running" || pod.DeletionTimestamp != nil
+	lostAnyway := o.doomed[instance.ID] || instance.Power != "running" || pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodSucceeded
 	if lostAnyway || (o.terms.OnDeadline == "terminate" && o.isOverdue(instance.ID, time.Now())) {
 		return
 	}

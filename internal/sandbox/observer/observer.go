@@ -1,4 +1,4 @@
-// Package observer holds the functions to the eight rules in docs/architecture.md. It knows only
+// Package observer holds the functions to the twelve rules in docs/architecture.md. It knows only
 // what crosses the wire and what the simulators and the cluster hold, and shares no code with the product.
 package observer
 
@@ -26,6 +26,10 @@ const (
 	Bounded
 	NoGuessing
 	OwnMarks
+	PossibleWait
+	SleepEmptyHanded
+	CheckFirst
+	BoundedStorage
 )
 
 // Violation is one breach of a rule.
@@ -53,12 +57,26 @@ type Terms struct {
 	Volumes map[string]string
 	// Quorum has the interfaces of members of which one may be away at a time.
 	Quorum []string
+	// Spares lets a member's group have instances with nothing attached. Snapshots is how many are kept, if any are taken.
+	Spares    bool
+	Snapshots int
+	// Lone are the apps with one pod, or one on each node, whose last Ready pod is not kept.
+	Lone []string
+	// TargetGroup has the Nodes as its targets. It and their volumes are waited for until Departure has passed.
+	TargetGroup string
+	Departure   time.Duration
+	// HasSteps is true if a user step may fail, and so stop a termination.
+	HasSteps bool
+	// Sweep is the sweep's period.
+	Sweep time.Duration
 }
 
 // Observer watches one run.
 type Observer struct {
 	// Ambiguous is true while a second volume has a member's tags.
 	Ambiguous atomic.Bool
+	// Steered is true once an operator has tried to freeze, pause, cancel or roll back.
+	Steered atomic.Bool
 
 	terms Terms
 	cloud *awssim.Cloud
@@ -72,21 +90,32 @@ type Observer struct {
 	// marked are the Nodes that have someone else's marks.
 	marked map[string]bool
 	// deleted maps a pod that was deleted past its budget to its instance.
-	deleted map[string]string
+	deleted map[string]loss
 	// held is how many of an app's pods each node had when it first evicted one.
 	held map[string]map[string]int
 	// present are the instances that ran, with a Node, when their termination was completed.
 	present map[string]bool
 	// unready are those that had no Ready Node when their launch was completed.
 	unready map[string]bool
+	// lost maps a member's interface to the instance that had it when it fell ill or was doomed.
+	lost map[string]loss
+	// snapshots counts those of each volume since it was last attached. unsaved are the members that moved with none.
+	snapshots map[string]int
+	unsaved   []string
+	// evictedAt and storedAt are the latest eviction and call to the table. outages are the long gaps between those calls.
+	evictedAt, storedAt time.Time
+	outages             [][2]time.Time
+	// suspectedAt is since when each suspicion about a wait has lasted.
+	suspectedAt map[Violation]time.Time
 }
 
 // New returns an observer that reads the cluster as an administrator.
 func New(terms Terms, cloud *awssim.Cloud, kube kubernetes.Interface) *Observer {
 	return &Observer{
 		terms: terms, cloud: cloud, kube: kube,
-		doomed: map[string]bool{}, marked: map[string]bool{}, deleted: map[string]string{},
+		doomed: map[string]bool{}, marked: map[string]bool{}, deleted: map[string]loss{},
 		held: map[string]map[string]int{}, present: map[string]bool{}, unready: map[string]bool{},
+		lost: map[string]loss{}, snapshots: map[string]int{}, storedAt: time.Now(),
 	}
 }
 
@@ -108,10 +137,21 @@ func (o *Observer) Breaches() []Violation {
 	return slices.Clone(o.violations)
 }
 
-// Doom says that Spot is about to reclaim the instance, or that it is about to crash.
+// Doom says that Spot is about to reclaim the instance, or that it is about to crash or be released.
 func (o *Observer) Doom(instance string) {
 	defer o.lock()()
 	o.doomed[instance], o.doomedAt = true, time.Now()
+	o.lose(instance)
+}
+
+// slack is how old a reading may be on which a function acts, when every call in between is retried.
+func (o *Observer) slack() time.Duration { return max(o.terms.Sweep, 15*time.Second) }
+
+// wasTold reports whether an alert of that kind about the instance or group has been sent.
+func (o *Observer) wasTold(kind, about string) bool {
+	return slices.ContainsFunc(o.cloud.Notifications(o.terms.Stack+"-alerts"), func(n awssim.Notification) bool {
+		return n.Tells(kind, about)
+	})
 }
 
 type proofsKey struct{}

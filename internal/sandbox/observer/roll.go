@@ -19,7 +19,11 @@ func (o *Observer) judgeRoll(group string) {
 		}
 	}
 	// An operator who got no answer asks again, and by then the first roll may have failed.
-	if len(started) > max(1, len(o.cloud.Calls("InvokeFunction"))) {
+	asked := len(slices.DeleteFunc(o.cloud.Calls("InvokeFunction"), func(call awssim.Call) bool { return call.Caller != awssim.Operator.Name }))
+	if o.Steered.Load() {
+		asked++
+	}
+	if len(started) > max(1, asked) {
 		o.breach(Bounded, "one roll of "+group+" started several refreshes")
 	}
 	images := map[string]bool{}
@@ -33,15 +37,12 @@ func (o *Observer) judgeRoll(group string) {
 		}
 	}
 	roll := read(o.cloud.Item(o.terms.Stack, "group-roll", group))
-	told := func(state string) bool {
-		return slices.ContainsFunc(o.cloud.Notifications(o.terms.Stack+"-alerts"), func(n awssim.Notification) bool {
-			return n.Tells("roll-"+state, group)
-		})
-	}
+	told := func(state string) bool { return o.wasTold("roll-"+state, group) }
 	if (roll.State == "failed" || roll.State == "succeeded") && !told(roll.State) {
 		o.breach(Bounded, "nobody was told that the roll of "+group+" "+roll.State)
 	}
-	if told("incomplete") || told("cancelled") || (roll.State == "succeeded" && started != nil && len(images) > 1) {
+	isMixed := roll.State == "succeeded" && started != nil && len(images) > 1
+	if told("incomplete") || (told("cancelled") && !o.Steered.Load()) || isMixed {
 		o.breach(NamedEnding, fmt.Sprintf("the roll of %s ended as %s (%s), with the images %v", group, roll.State, roll.Reason, images))
 	}
 }

@@ -17,11 +17,13 @@ import (
 
 // document has the fields of the table's items that the observer reads.
 type document struct {
-	Outcome, Detail, Waiting string
-	Drain                    struct{ Forced []string }
-	Holders, Waiters         []waiter
-	Unsent                   []struct{ Kind string }
-	State, Reason            string
+	Outcome, Detail, Waiting     string
+	Instance, New                string
+	At, Until, StartedAt, WakeAt time.Time
+	Drain                        struct{ Forced []string }
+	Holders, Waiters             []waiter
+	Unsent                       []struct{ Kind string }
+	State, Reason                string
 }
 
 type waiter struct{ Instance string }
@@ -29,6 +31,11 @@ type waiter struct{ Instance string }
 func read(item awssim.Item) (doc document) {
 	_ = json.Unmarshal([]byte(item["body"]["S"]), &doc)
 	return doc
+}
+
+// underWay are the states of a roll or a replacement that has yet to end.
+var underWay = []string{
+	"queued", "starting", "refreshing", "paused", "settling", "launching", "booting", "terminating", "draining", "undoing",
 }
 
 // Unfinished lists what has yet to end: actions, records, places in queues, rolls, messages and marks.
@@ -43,7 +50,7 @@ func (o *Observer) Unfinished(ctx context.Context) (left []string) {
 		if item["open"] != nil || len(doc.Holders)+len(doc.Waiters)+len(doc.Unsent) > 0 {
 			left = append(left, fmt.Sprint(name, " is open: ", doc.Waiting, doc.Holders, doc.Waiters))
 		}
-		if slices.Contains([]string{"queued", "starting", "refreshing", "settling"}, doc.State) {
+		if slices.Contains(underWay, doc.State) && item["kind"]["S"] != "past-roll" {
 			left = append(left, name+" is "+doc.State+": "+doc.Reason)
 		}
 	}
@@ -57,9 +64,13 @@ func (o *Observer) Unfinished(ctx context.Context) (left []string) {
 	}
 	for _, group := range o.terms.Groups {
 		for _, m := range o.cloud.Members(group) {
-			if m.Lifecycle != "Terminating:Retained" && (m.Lifecycle != "InService" || m.Power != "running") {
+			isSetAside := strings.HasSuffix(m.Lifecycle, ":Retained") || m.Lifecycle == "Warmed:Stopped"
+			if !isSetAside && (m.Lifecycle != "InService" || m.Power != "running") {
 				left = append(left, m.ID+" is "+m.Lifecycle+" and "+m.Power)
 			}
+		}
+		if volume := o.cloud.Attachable(o.terms.Volumes[group]); volume.ID != "" && !volume.Attached {
+			left = append(left, "the volume of "+group+" is on no instance")
 		}
 	}
 	nodes, err := o.kube.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
@@ -81,17 +92,27 @@ func (o *Observer) Verdict(unfinished []string, casualties []kubelet.Casualty) [
 	for _, what := range unfinished {
 		o.breach(Bounded, what)
 	}
-	for _, a := range o.cloud.Actions() {
+	actions := o.cloud.Actions()
+	for i, a := range actions {
 		o.judgeHeartbeats(a)
-		if a.Transition == awssim.Terminating && !a.Ended.IsZero() {
-			o.judgeEnding(a, slices.ContainsFunc(casualties, func(c kubelet.Casualty) bool { return c.Instance == a.Instance }))
-		} else if a.EndedBy != "" {
+		// An instance passes a hook again when it comes from a warm pool, and the record is then of that.
+		isRepeat := func(other awssim.Action) bool {
+			return other.Instance == a.Instance && other.Transition == a.Transition
+		}
+		switch {
+		case slices.ContainsFunc(actions[i+1:], isRepeat):
+		case a.Transition == awssim.Terminating && !a.Ended.IsZero():
+			podsDied := slices.ContainsFunc(casualties, func(c kubelet.Casualty) bool { return c.Instance == a.Instance })
+			o.judgeEnding(a, podsDied && !slices.ContainsFunc(actions[:i], isRepeat))
+		case a.EndedBy != "":
 			o.judgeLaunch(a)
 		}
 	}
-	for pod, instance := range o.deleted {
+	for pod, deletion := range o.deleted {
+		instance := deletion.instance
 		record := read(o.cloud.Item(o.terms.Stack, "terminate", instance))
-		if !slices.Contains(record.Drain.Forced, pod) || record.Outcome == "drained" {
+		isOfLaterAction := record.StartedAt.After(deletion.at)
+		if !isOfLaterAction && (!slices.Contains(record.Drain.Forced, pod) || record.Outcome == "drained") {
 			o.breach(KeepBudgets, "the record of "+instance+" does not say that "+pod+" was deleted")
 		}
 	}
@@ -101,11 +122,8 @@ func (o *Observer) Verdict(unfinished []string, casualties []kubelet.Casualty) [
 	for _, group := range o.terms.Groups {
 		o.judgeRoll(group)
 	}
-	for group, id := range o.terms.Volumes {
-		if o.cloud.Attachable(id).ID == "" {
-			o.breach(NoGuessing, "the volume of "+group+" is lost")
-		}
-	}
+	o.judgeMembers()
+	o.judgeStorage()
 	return slices.Clone(o.violations)
 }
 
@@ -142,6 +160,9 @@ func (o *Observer) judgeEnding(a awssim.Action, podsDied bool) {
 			o.breach(NoAbsence, what+", although it ran and had a Node")
 		}
 	case "forced", "retained":
+		if record.Outcome == "retained" && o.terms.HasSteps && strings.Contains(record.Detail, "its step") {
+			return
+		}
 		if !doomed && (o.terms.OnDeadline == "hold" || !o.isOverdue(a.Instance, a.Ended) || (podsDied && o.terms.OnDeadline != "terminate")) {
 			o.breach(KeepBudgets, what+", which the configuration does not allow")
 		}
@@ -167,8 +188,8 @@ func (o *Observer) Endings() map[string]int {
 		if doc.Outcome != "" {
 			counts["ending of "+item["kind"]["S"]+": "+doc.Outcome]++
 		}
-		if doc.State != "" && item["kind"]["S"] != "past-roll" {
-			counts["ending of roll: "+doc.State]++
+		if kind := strings.TrimPrefix(item["kind"]["S"], "group-"); doc.State != "" && kind != "past-roll" {
+			counts["ending of "+kind+": "+doc.State]++
 		}
 	}
 	return counts

@@ -1,0 +1,254 @@
+package chaos
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/service/lambda"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/asg-drainer/asg-drainer/internal/sandbox"
+	"github.com/asg-drainer/asg-drainer/internal/sandbox/awssim"
+	"github.com/asg-drainer/asg-drainer/internal/sandbox/kubesim"
+	"github.com/asg-drainer/asg-drainer/internal/sandbox/manifest"
+	"github.com/asg-drainer/asg-drainer/internal/sandbox/wire"
+)
+
+// features is the part of a scenario that a seed draws item by item, so that every two of them meet.
+type features struct {
+	warmPool, workerMembers, heals, spares, upgrades, stepsFail, rollsMembers bool
+	snapshots, batchNodes                                                     int
+	groupSettings, rollSettings, stepSettings                                 string
+	services                                                                  []service
+	// others are the workloads that are no apps. They have at least otherPods pods.
+	others    string
+	otherPods int
+	// preparations come before the functions are deployed.
+	preparations []func(*world)
+	// neglect is how long after the storm the operator comes to mend.
+	neglect time.Duration
+}
+
+func (s *scenario) addFeatures(on stage) {
+	share := pick(s.random, 0, 0.15, 0.3, 0.45)
+	maybe := func(add func()) {
+		if s.random.Float64() < share {
+			add()
+		}
+	}
+	for _, add := range []func(){
+		s.addDisk, s.addBalancer, s.addWarmPool, s.addSteps, s.addHealing, s.addOddWorkloads, s.addWebhook, s.addWorkerQuorum,
+		s.addCanary, s.addParallelGroup, s.addSnapshots, s.addSpares, s.addThrottling,
+	} {
+		maybe(add)
+	}
+	for _, act := range s.operatorActs() {
+		maybe(act)
+	}
+	// The stored records have the times of the fake clock.
+	if !on.isReal {
+		maybe(s.addUpgrade)
+		s.neglect = pick(s.random, 0, 0, 0, 0, 0, 0, 0, 20*s.unit)
+	}
+	// It fills the nodes that all the others have brought.
+	maybe(s.addFullNodes)
+	s.rollsMembers = share > 0 && s.random.IntN(2) == 0
+}
+
+func (s *scenario) prepare(work func(*world)) { s.preparations = append(s.preparations, work) }
+
+func (s *scenario) alsoRolled() (groups []string) {
+	if s.batchNodes > 0 {
+		groups = append(groups, batch)
+	}
+	if s.rollsMembers {
+		groups = append(groups, s.members()...)
+	}
+	return groups
+}
+
+func (s *scenario) addDisk() {
+	volume, mount := manifest.Disk("db")
+	s.others += volume + manifest.App{Name: "db", Replicas: 1, Annotations: s.podTimes(), Edit: mount}.StatefulSet()
+	s.otherPods++
+	s.add("terminate", s.terminate)
+}
+
+func (s *scenario) addBalancer() {
+	delay := s.upTo(s.unit)
+	s.prepare(func(w *world) {
+		tags := map[string]string{sandbox.ControllerTag: "chaos"}
+		w.cloud.CreateTargetGroup(awssim.TargetGroupSpec{Name: targetGroup, Type: "instance", Tags: tags, Delay: delay})
+		// The real control plane has a controller of its own.
+		if plane, isModel := w.plane.(*kubesim.Cluster); isModel {
+			w.background.Go(func() {
+				for ; !w.closed.Load(); time.Sleep(2 * time.Second) {
+					sandbox.RegisterTargets(w.cloud, "chaos", plane.Nodes())
+				}
+			})
+		}
+	})
+}
+
+func (s *scenario) addWarmPool() {
+	s.warmPool = true
+	s.add("scale in", func(w *world) {
+		s.nodes--
+		require.NoError(w.t, sandbox.Resize(w.t.Context(), w.cloud, workers, s.nodes))
+	})
+	s.mends = append(s.mends, s.scaleOut)
+}
+
+func (s *scenario) addSteps() {
+	if s.stepSettings != "" {
+		return
+	}
+	s.stepsFail = s.stepsFail || s.random.IntN(3) == 0
+	phases := []string{"preDrain", "postDrain", "postDrainWait", "postTerminate"}
+	s.stepSettings = fmt.Sprintf("steps:\n  interval: %s\n", pick(s.random, 0, s.unit/4))
+	for _, i := range s.random.Perm(len(phases))[:2] {
+		s.stepSettings += fmt.Sprintf("  %s: [{name: check, lambda: step, timeout: %s}]\n", phases[i], s.unit/2)
+	}
+	takes := s.upTo(s.unit / 4)
+	s.prepare(func(w *world) {
+		w.cloud.CreateFunction("step", func(_ context.Context, payload []byte, _ string) ([]byte, error) {
+			var call struct{ InstanceID string }
+			if err := json.Unmarshal(payload, &call); err != nil {
+				return nil, err
+			}
+			w.observer.Step(call.InstanceID)
+			w.saw("user steps")
+			w.background.Add(1)
+			defer w.background.Done()
+			if time.Sleep(takes); s.stepsFail && !w.mended.Load() && rand.IntN(3) == 0 {
+				return nil, errors.New("the check has failed")
+			}
+			return []byte("{}"), nil
+		})
+	})
+}
+
+func (s *scenario) addHealing() {
+	s.heals, s.peers = true, max(2, s.peers)
+	s.add("a member falls ill", s.sicken)
+}
+
+func (s *scenario) addOddWorkloads() {
+	waits := map[string]string{"asg-drainer/wait-for-completion": "true", "sandbox/exit-after": (4*s.unit + s.upTo(8*s.unit)).String()}
+	s.others += manifest.App{Name: "job", Annotations: waits}.Pod() + manifest.App{Name: "agent"}.DaemonSet()
+	s.otherPods += 1 + s.nodes
+	s.apps[0].Annotations["asg-drainer/order"] = "1"
+}
+
+// addWebhook has an operator refuse each eviction of its pods until it has moved their work, which the first one sets off.
+func (s *scenario) addWebhook() {
+	s.apps = append(s.apps, manifest.App{Name: "guarded", Replicas: 3, Annotations: s.podTimes()})
+	moveTime := s.upTo(2 * s.unit)
+	s.prepare(func(w *world) {
+		var mu sync.Mutex
+		askedAt, reach := map[string]time.Time{}, w.reach
+		admit := func(in *http.Request) *http.Response {
+			r := wire.ReadKubernetes(in)
+			if r.Verb != "evict" || !strings.HasPrefix(r.Name, "guarded-") {
+				return nil
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			if askedAt[r.Name].IsZero() && r.Options.DryRun == nil {
+				askedAt[r.Name] = time.Now()
+				w.saw("webhooks")
+			}
+			if !askedAt[r.Name].IsZero() && time.Since(askedAt[r.Name]) > moveTime {
+				return nil
+			}
+			return wire.Status(apierrors.NewTooManyRequests(`admission webhook "mover.example.invalid" denied the request: it is being moved`, 0))
+		}
+		w.reach = func(own http.RoundTripper) http.RoundTripper { return intercept(reach(own), admit) }
+	})
+}
+
+func (s *scenario) addWorkerQuorum() {
+	s.workerMembers, s.peers = true, max(2, s.peers)
+	s.add("replace the members", s.replaceMembers)
+}
+
+func (s *scenario) addCanary() {
+	s.rollSettings += fmt.Sprintf(", canary: 25%%, canaryTime: %s, promote: %s", s.unit, pick(s.random, "auto", "manual"))
+	s.addRoll()
+}
+
+func (s *scenario) addParallelGroup() {
+	s.batchNodes, s.groupSettings = 2, "  - name: "+batch+"\n"
+	s.rollSettings += ", maxGroups: 3"
+	s.addRoll()
+}
+
+func (s *scenario) addSnapshots() {
+	s.snapshots = 1 + s.random.IntN(2)
+	s.add("replace the members", s.replaceMembers)
+}
+
+func (s *scenario) addSpares() {
+	s.spares = true
+	s.incidents = append(s.incidents, incident{name: "add spares", happen: func(w *world) {
+		for _, name := range s.members() {
+			require.NoError(w.t, sandbox.Resize(w.t.Context(), w.cloud, name, 2))
+		}
+	}})
+	s.add("replace the members", s.replaceMembers)
+}
+
+// addThrottling has a new account's quota, most of which other functions take for a while.
+func (s *scenario) addThrottling() {
+	const quota = 10
+	takes, neighbours := s.upTo(2*s.unit), quota-s.random.IntN(4)
+	s.prepare(func(w *world) {
+		w.cloud.LimitConcurrency(quota)
+		w.cloud.CreateFunction("neighbour", func(context.Context, []byte, string) ([]byte, error) {
+			time.Sleep(takes)
+			return nil, nil
+		})
+	})
+	s.add("other functions get busy", func(w *world) {
+		client := lambda.NewFromConfig(sandbox.AWSConfig(w.cloud, w.cloud.CreateRole("neighbour", nil)))
+		for range neighbours {
+			w.operating.Go(func() { _, _ = client.Invoke(w.t.Context(), &lambda.InvokeInput{FunctionName: new("neighbour")}) })
+		}
+	})
+}
+
+func (s *scenario) addUpgrade() {
+	s.upgrades, s.ambiguous, s.perishable, s.marked = true, false, false, false
+	if s.workerMembers {
+		s.peers = 4
+	}
+	if strings.Contains(s.others, `"agent"`) {
+		s.otherPods += 4 - s.nodes
+	}
+	s.likeFormat1()
+	s.prepare(func(w *world) { w.undeployed.Store(true) })
+}
+
+// addFullNodes puts a pod on every node that leaves no room for another of its kind.
+func (s *scenario) addFullNodes() {
+	nodes := s.nodes + s.batchNodes
+	for i := range s.members() {
+		if s.isWorker(i) {
+			nodes++
+		}
+	}
+	s.apps = append(s.apps, manifest.App{Name: "large", Replicas: nodes, Annotations: s.podTimes(), Edit: func(spec *corev1.PodSpec) {
+		spec.Containers[0].Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("9")}
+	}})
+	s.mends = append(s.mends, s.scaleOut)
+}

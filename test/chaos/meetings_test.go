@@ -1,0 +1,74 @@
+package chaos
+
+import (
+	"context"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/asg-drainer/asg-drainer/internal/sandbox/awssim"
+)
+
+// These tests set two features against each other, as the seeds do only now and then.
+
+func TestAlertThatTheTopicRefusesIsSentOnceItIsBack(t *testing.T) {
+	s := plain()
+	s.onDeadline = "terminate"
+	s.block(s.apps[0])
+	direct(t, s, sabotage{}, func(t *testing.T, w *world) {
+		restore := w.cloud.Fail("sns", http.StatusInternalServerError, "InternalFailure", "injected")
+		leaving := w.cloud.Members(workers)[:1]
+		s.replace(w, leaving)
+		time.Sleep(30 * time.Minute)
+		require.Contains(t, w.stored("terminate", leaving[0].ID), `"closedAt"`)
+		require.Empty(t, w.cloud.Notifications(stack+"-alerts"))
+
+		restore()
+		time.Sleep(3 * time.Minute)
+		var forced []string
+		for _, n := range w.cloud.Notifications(stack + "-alerts") {
+			if n.Tells("forced", leaving[0].ID) {
+				forced = append(forced, n.Message)
+			}
+		}
+		require.Len(t, forced, 1)
+		require.Contains(t, forced[0], "This could not be sent at")
+	})
+}
+
+func TestStepThatLambdaThrottlesWaitsForHalfOfItsTimeout(t *testing.T) {
+	for name, c := range map[string]struct {
+		throttledFor time.Duration
+		stored       string
+	}{
+		"briefly":  {20 * time.Second, `"outcome":"drained"`},
+		"for long": {time.Hour, "TooManyRequestsException"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := plain()
+			s.stepSettings = "steps: {preDrain: [{name: check, lambda: step, timeout: 50s}]}"
+			var until atomic.Pointer[time.Time]
+			throttle := sabotage{aws: func(cloud *awssim.Cloud, in *http.Request, _ string) *http.Response {
+				if !strings.Contains(in.URL.Path, "/functions/step/") {
+					return nil
+				}
+				if until.CompareAndSwap(nil, new(time.Now().Add(c.throttledFor))); time.Now().After(*until.Load()) {
+					return nil
+				}
+				return cloud.Refusal(in, http.StatusTooManyRequests, "TooManyRequestsException")
+			}}
+			direct(t, s, throttle, func(t *testing.T, w *world) {
+				w.cloud.CreateFunction("step", func(context.Context, []byte, string) ([]byte, error) { return []byte("{}"), nil })
+				leaving := w.cloud.Members(workers)[:1]
+				s.replace(w, leaving)
+				time.Sleep(2 * time.Minute)
+				require.NotNil(t, until.Load())
+				require.Contains(t, w.stored("terminate", leaving[0].ID), c.stored)
+			})
+		})
+	}
+}

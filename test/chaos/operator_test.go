@@ -1,0 +1,176 @@
+package chaos
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/asg-drainer/asg-drainer/internal/cli"
+	"github.com/asg-drainer/asg-drainer/internal/sandbox"
+	"github.com/asg-drainer/asg-drainer/internal/sandbox/awssim"
+	"github.com/asg-drainer/asg-drainer/internal/store"
+)
+
+type reply struct {
+	succeeded bool
+	text      string
+}
+
+// drainctl runs the real command. The operator's own calls meet no fault, but the functions that it calls do.
+func (w *world) drainctl(arguments ...string) reply {
+	var out bytes.Buffer
+	code := cli.RunIn(w.t.Context(), sandbox.AWSConfig(w.cloud, awssim.Operator), &out, append(arguments, "--name", "chaos"))
+	fmt.Fprintf(w.log, "%s OPERATOR %v: %d %.400q\n", time.Now().Format(time.StampMilli), arguments, code, out.String())
+	return reply{code == 0, out.String()}
+}
+
+// operate tries something beside all else that happens, until it works or the operator gives up.
+func (w *world) operate(try func() bool) {
+	w.operating.Go(func() {
+		for until := time.Now().Add(5 * w.unit); !try() && time.Now().Before(until); {
+			time.Sleep(w.unit / 4)
+		}
+	})
+}
+
+func (w *world) saw(feature string) { w.seen.Store(feature, true) }
+
+// documents returns the table's items of one kind, by their ids.
+func documents[Document any](w *world, kind string) map[string]Document {
+	found := map[string]Document{}
+	for _, item := range w.cloud.Items(stack) {
+		var doc Document
+		if item["kind"]["S"] == kind && json.Unmarshal([]byte(item["body"]["S"]), &doc) == nil {
+			found[item["id"]["S"]] = doc
+		}
+	}
+	return found
+}
+
+// anyTermination returns the instance of one record that passes the test, or "".
+func (w *world) anyTermination(test func(store.Record) bool) string {
+	for id, record := range documents[store.Record](w, "terminate") {
+		if test(record) {
+			return id
+		}
+	}
+	return ""
+}
+
+func isStopped(r store.Record) bool { return r.IsOpen() && r.Drain.FailedStep != "" }
+
+// act has the operator do something from a random moment on, as soon as there is something to do it to.
+func (s *scenario) act(name string, try func(*world) bool) {
+	s.add("the operator wants to "+name, func(w *world) {
+		w.operate(func() bool {
+			done := try(w)
+			if done {
+				w.saw(name)
+			}
+			return done
+		})
+	})
+}
+
+// steer gives a roll command once a roll has begun.
+func (s *scenario) steer(verb string, then func(*world)) {
+	s.addRoll()
+	s.act(verb, func(w *world) bool {
+		if !documents[store.Roll](w, "group-roll")[workers].HasBegun() {
+			return false
+		}
+		w.observer.Steered.Store(true)
+		said := w.drainctl("roll", verb, "--json")
+		if !said.succeeded || !strings.Contains(said.text, `"acted"`) {
+			return false
+		}
+		then(w)
+		return true
+	})
+}
+
+func (s *scenario) operatorActs() []func() {
+	return []func(){
+		s.addFreeze,
+		func() {
+			length := s.upTo(3 * s.unit)
+			s.steer("pause", func(w *world) {
+				time.Sleep(length)
+				w.drainctl("roll", "resume")
+			})
+		},
+		func() { s.steer("cancel", func(*world) {}) },
+		func() { s.steer("rollback", func(*world) {}) },
+		func() {
+			s.act("extend", func(w *world) bool {
+				id := w.anyTermination(func(r store.Record) bool { return r.IsHeld() && !r.Drain.DeadlineAt.IsZero() })
+				return id != "" && w.drainctl("extend", id, (2*s.unit).String()).succeeded
+			})
+		},
+		s.addRelease,
+		s.addReplace,
+		func() {
+			s.stepsFail = true
+			s.addSteps()
+			s.act("retry", func(w *world) bool {
+				id := w.anyTermination(isStopped)
+				return id != "" && w.drainctl("retry", id).succeeded
+			})
+		},
+	}
+}
+
+func (s *scenario) addFreeze() {
+	length, early := s.unit+s.upTo(4*s.unit), s.random.IntN(2) == 0
+	s.act("freeze", func(w *world) bool {
+		w.observer.Steered.Store(true)
+		// The freeze holds even if the command then fails to reach the replacer.
+		if w.drainctl("freeze", "--for", length.String(), "--reason", "a drill"); early {
+			time.Sleep(length / 2)
+			w.drainctl("unfreeze")
+		}
+		return true
+	})
+}
+
+func (s *scenario) addRelease() {
+	s.act("release", func(w *world) bool {
+		// A member whose volume would go with it is held for good reason.
+		id := w.anyTermination(func(r store.Record) bool { return r.IsHeld() && (r.Group == workers || !s.perishable) })
+		if id == "" {
+			return false
+		}
+		w.observer.Doom(id)
+		return w.drainctl("release", id, "--yes").succeeded
+	})
+}
+
+func (s *scenario) addReplace() {
+	group := pick(s.random, workers, workers, "member-a")
+	s.act("replace", func(w *world) bool {
+		members := slices.DeleteFunc(w.cloud.Members(group), func(i awssim.Instance) bool { return i.Lifecycle != "InService" })
+		return len(members) > 0 && w.drainctl("replace", members[rand.IntN(len(members))].ID, "--yes", "--ignore-blockers").succeeded
+	})
+}
+
+// tend does what waits for a person once the storm is over.
+func (s *scenario) tend(w *world) {
+	if id := w.anyTermination(isStopped); id != "" {
+		w.drainctl("retry", id)
+	}
+	for group, roll := range documents[store.Roll](w, "group-roll") {
+		if verb := map[store.Pause]string{store.ForOperator: "resume", store.ForPromotion: "promote"}[roll.PausedFor]; verb != "" {
+			w.drainctl("roll", verb, group)
+		}
+	}
+	// The budgets keep their crashing pods from being evicted.
+	for _, m := range w.cloud.Members(workers) {
+		if m.Image == awssim.CrashingImage && m.Power == "running" && !strings.HasPrefix(m.Lifecycle, "Pending") {
+			w.kill(m.ID)
+		}
+	}
+}
