@@ -98,7 +98,7 @@ func (s *session) historyCommand() *cobra.Command {
 				}
 				rows = append(rows, []string{
 					f.EndedAt.Local().Format(time.DateTime), f.Instance, cmp.Or(f.Node, "-"), f.Hook, string(f.Outcome),
-					span(f.EndedAt.Sub(f.StartedAt)), cmp.Or(strings.Join(steps, ", "), "-"), f.Detail,
+					clip.Span(f.EndedAt.Sub(f.StartedAt)), cmp.Or(strings.Join(steps, ", "), "-"), f.Detail,
 				})
 			}
 			printTable(s.out, rows)

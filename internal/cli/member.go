@@ -64,7 +64,7 @@ func (s *session) listMembers(ctx context.Context, a account, _ []string) error 
 			probe, notes = "fails", append(notes, m.Name+": "+m.Probe)
 		}
 		if len(m.Snapshots) > 0 {
-			last = span(time.Since(m.Snapshots[0].At)) + " ago, " + string(m.Snapshots[0].State)
+			last = clip.Span(time.Since(m.Snapshots[0].At)) + " ago, " + string(m.Snapshots[0].State)
 		}
 		if m.Quorum.Name != "" {
 			canGo = fmt.Sprintf("%s (%d/%d well)", map[bool]string{true: "yes", false: "no"}[m.WhyNeeded == ""], m.Quorum.Well, m.Quorum.Seats)
@@ -93,7 +93,7 @@ func (s *session) listSnapshots(ctx context.Context, a account, arguments []stri
 	rows := [][]string{{"SNAPSHOT", "DEVICE", "VOLUME", "AGE", "STATE", "MEMBER WAS"}}
 	for _, one := range member.Snapshots {
 		was := map[bool]string{true: "well", false: "not known to be well"}[one.Good]
-		rows = append(rows, []string{one.ID, one.Device, one.Volume, span(time.Since(one.At)), string(one.State) + " " + one.Message, was})
+		rows = append(rows, []string{one.ID, one.Device, one.Volume, clip.Span(time.Since(one.At)), string(one.State) + " " + one.Message, was})
 	}
 	printTable(s.out, rows)
 	return nil

@@ -44,10 +44,3 @@ func (s *session) say(message string) error {
 	fmt.Fprintln(s.out, message)
 	return nil
 }
-
-func counted(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}

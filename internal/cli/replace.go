@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/asg-drainer/asg-drainer/internal/admin"
+	"github.com/asg-drainer/asg-drainer/internal/clip"
 	"github.com/asg-drainer/asg-drainer/internal/store"
 )
 
@@ -72,7 +73,7 @@ func (s *session) replace(ctx context.Context, a account, names []string, flags 
 	if err := errors.Join(refusals...); err != nil {
 		return response, err
 	}
-	if !flags.yes && !s.confirm(ctx, "Replace "+counted(len(request.Instances), "node")+"?") {
+	if !flags.yes && !s.confirm(ctx, "Replace "+clip.Count(len(request.Instances), "node")+"?") {
 		return response, errors.New("nothing was replaced; --yes skips the question")
 	}
 	started, err := a.replace(ctx, request, "start")

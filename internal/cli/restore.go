@@ -12,6 +12,7 @@ import (
 
 	"github.com/asg-drainer/asg-drainer/internal/admin"
 	"github.com/asg-drainer/asg-drainer/internal/cli/restore"
+	"github.com/asg-drainer/asg-drainer/internal/clip"
 	"github.com/asg-drainer/asg-drainer/internal/cloud/asg"
 	"github.com/asg-drainer/asg-drainer/internal/store"
 )
@@ -61,7 +62,7 @@ func (s *session) restore(ctx context.Context, a account, name string, wish rest
 		}
 	} else {
 		const format = "This restore finished %s ago. To do it anew, wait until %s have passed.\n"
-		fmt.Fprintf(s.progress, format, span(time.Since(plan.DoneAt)), restore.Recent)
+		fmt.Fprintf(s.progress, format, clip.Span(time.Since(plan.DoneAt)), restore.Recent)
 	}
 	if s.json {
 		return printJSON(s.out, plan)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/asg-drainer/asg-drainer/internal/clip"
 	"github.com/asg-drainer/asg-drainer/internal/store"
 )
 
@@ -71,7 +72,7 @@ func (s *session) printRollHistory(h RollHistory) {
 	for _, p := range h.Rolls {
 		took := "-"
 		if !p.StartedAt.IsZero() {
-			took = span(cmp.Or(p.EndedAt, time.Now()).Sub(p.StartedAt))
+			took = clip.Span(cmp.Or(p.EndedAt, time.Now()).Sub(p.StartedAt))
 		}
 		if p.Rollback {
 			p.To += " (rollback)"

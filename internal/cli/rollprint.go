@@ -80,7 +80,7 @@ func printForecast(out io.Writer, f admin.Forecast) {
 	if f == (admin.Forecast{}) {
 		return
 	}
-	seconds := func(s float64) string { return span(time.Duration(s) * time.Second) }
+	seconds := func(s float64) string { return clip.Span(time.Duration(s) * time.Second) }
 	fmt.Fprintf(out, "\nForecast: about %s\n", seconds(f.Seconds))
 	printSection(out, "with no pods", seconds(f.BootSeconds)+", for boots and the roll's own pauses")
 	if f.Workload != "" {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/asg-drainer/asg-drainer/internal/admin"
+	"github.com/asg-drainer/asg-drainer/internal/clip"
 	"github.com/asg-drainer/asg-drainer/internal/kube/drain"
 	"github.com/asg-drainer/asg-drainer/internal/store"
 )
@@ -99,7 +100,7 @@ func timeLeft(roll store.Roll, now time.Time) string {
 	case !roll.State.IsActive():
 		return ""
 	case canary.IsOut() && canary.Until.After(now):
-		return ", " + span(canary.Until.Sub(now)) + " left for the canary"
+		return ", " + clip.Span(canary.Until.Sub(now)) + " left for the canary"
 	case roll.Gone() == 0:
 		return ", time left not known yet"
 	}
@@ -111,7 +112,7 @@ func timeLeft(roll store.Roll, now time.Time) string {
 		return ", time left not known yet"
 	}
 	if left := roll.Total - roll.Gone(); left > 0 {
-		return ", about " + span(max(time.Second, spent/time.Duration(roll.Gone())*time.Duration(left))) + " left"
+		return ", about " + clip.Span(max(time.Second, spent/time.Duration(roll.Gone())*time.Duration(left))) + " left"
 	}
 	return ""
 }

@@ -11,11 +11,9 @@ import (
 	"github.com/asg-drainer/asg-drainer/internal/kube/drain"
 )
 
-func span(d time.Duration) string { return d.Round(time.Second).String() }
-
 func (s *session) printStatus(status Status) {
 	if f := status.Freeze; !f.At.IsZero() {
-		fmt.Fprintf(s.out, "FROZEN for another %s by %s: %s\n%s\n\n", span(time.Until(f.Until)), f.By, f.Reason, exemptions)
+		fmt.Fprintf(s.out, "FROZEN for another %s by %s: %s\n%s\n\n", clip.Span(time.Until(f.Until)), f.By, f.Reason, exemptions)
 	}
 	if len(status.Rolls) > 0 {
 		printRolls(s.out, status.Rolls)
@@ -46,13 +44,13 @@ func (s *session) printActions(actions []Action) {
 			place = "#" + strconv.Itoa(a.Place)
 		}
 		if !a.StartedAt.IsZero() {
-			age = span(time.Since(a.StartedAt))
+			age = clip.Span(time.Since(a.StartedAt))
 		}
 		if !a.Until.IsZero() {
-			left = span(max(0, time.Until(a.Until)))
+			left = clip.Span(max(0, time.Until(a.Until)))
 		}
 		if a.PausedSeconds > 0 {
-			left, a.Then = span(time.Duration(a.PausedSeconds)*time.Second), "its deadline, which stands still"
+			left, a.Then = clip.Span(time.Duration(a.PausedSeconds)*time.Second), "its deadline, which stands still"
 		}
 		rows = append(rows, []string{a.Instance, cmp.Or(a.Node, "-"), a.Group, a.Hook, a.Step, place, age, left, cmp.Or(a.Then, "-")})
 		if len(a.LocalPVCs) > 0 {

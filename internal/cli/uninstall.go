@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/asg-drainer/asg-drainer/internal/admin"
+	"github.com/asg-drainer/asg-drainer/internal/clip"
 	"github.com/asg-drainer/asg-drainer/internal/config"
 	"github.com/asg-drainer/asg-drainer/internal/runner"
 )
@@ -35,7 +36,7 @@ func (s *session) uninstallCommand() *cobra.Command {
 				return fmt.Errorf("removing our marks from the Nodes: %w", err)
 			}
 			const done = "Nothing is in flight, and our marks are off %s.%s Next: npx cdk destroy, or terraform destroy"
-			return s.say(fmt.Sprintf(done, counted(len(response.Unmarked), "Node"), a.snapshotsLeft(ctx)))
+			return s.say(fmt.Sprintf(done, clip.Count(len(response.Unmarked), "Node"), a.snapshotsLeft(ctx)))
 		})
 	cmd.Flags().BoolVar(&undo, "undo", false, "let discovery, automatic rolls and healing start again")
 	return cmd
@@ -86,5 +87,5 @@ func (a account) snapshotsLeft(ctx context.Context) string {
 	if count == 0 {
 		return ""
 	}
-	return fmt.Sprintf(" A destroy leaves our %s, tagged %s=%s.", counted(count, "snapshot"), config.SnapshotTag, a.names.Name)
+	return fmt.Sprintf(" A destroy leaves our %s, tagged %s=%s.", clip.Count(count, "snapshot"), config.SnapshotTag, a.names.Name)
 }

@@ -58,7 +58,7 @@ func (s *session) validateCommand() *cobra.Command {
 				fmt.Fprintln(s.progress, "warning:", clip.Line(warning))
 			}
 			const verdict = "The file is valid, with %s and %s.\n"
-			fmt.Fprintf(s.progress, verdict, counted(len(cfg.Groups), "listed group"), counted(len(warnings), "warning"))
+			fmt.Fprintf(s.progress, verdict, clip.Count(len(cfg.Groups), "listed group"), clip.Count(len(warnings), "warning"))
 			return err
 		},
 	}

@@ -1,4 +1,5 @@
 // Package clip bounds the texts and lists that come from outside, and counts what it leaves out.
+// It also writes the counts and durations in messages.
 package clip
 
 import (

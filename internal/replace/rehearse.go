@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/asg-drainer/asg-drainer/internal/admin"
+	"github.com/asg-drainer/asg-drainer/internal/clip"
 	"github.com/asg-drainer/asg-drainer/internal/cloud/asg"
 	"github.com/asg-drainer/asg-drainer/internal/config"
 	"github.com/asg-drainer/asg-drainer/internal/store"
@@ -80,7 +81,7 @@ func (r Replacer) planRehearsal(ctx context.Context, plan *admin.Rehearsal) erro
 		}
 	}
 	plan.Zone = slices.MinFunc(group.Zones, func(a, b string) int { return cmp.Compare(inZone[a], inZone[b]) })
-	plan.Longest = span(settings.Launch.ReadyTimeout)
+	plan.Longest = clip.Span(settings.Launch.ReadyTimeout)
 	for _, step := range settings.Steps.List {
 		plan.Steps = append(plan.Steps, step.Name)
 	}

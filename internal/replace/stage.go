@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/asg-drainer/asg-drainer/internal/clip"
 	"github.com/asg-drainer/asg-drainer/internal/cloud/asg"
 	"github.com/asg-drainer/asg-drainer/internal/event"
 	"github.com/asg-drainer/asg-drainer/internal/store"
@@ -68,14 +69,12 @@ func (r *run) awaitNew(ctx context.Context) (waiting string, err error) {
 	}
 	// An instance that is still launching cannot be terminated with a decrement. Its gate has the same timeout.
 	if waiting != "" && member.State == "InService" && age > r.settings.Launch.ReadyTimeout {
-		return "", r.enter(ctx, store.Undoing, fmt.Sprintf("the new instance %s was not fit after %s: %s", r.item.NewID, span(age), waiting))
+		return "", r.enter(ctx, store.Undoing, fmt.Sprintf("the new instance %s was not fit after %s: %s", r.item.NewID, clip.Span(age), waiting))
 	} else if waiting != "" {
 		return "the new instance " + r.item.NewID + ": " + waiting, nil
 	}
 	return "", r.enter(ctx, store.Terminating, "")
 }
-
-func span(d time.Duration) string { return d.Round(time.Second).String() }
 
 // terminateOld makes every check again, since this is the one step that cannot be undone.
 func (r *run) terminateOld(ctx context.Context) (waiting string, err error) {
