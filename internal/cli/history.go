@@ -91,7 +91,7 @@ func (s *session) historyCommand() *cobra.Command {
 					f.Detail += "; had the data of " + clip.Names(f.LocalPVCs, 0)
 				}
 				if f.InterventionsOmitted > 0 {
-					f.Detail += fmt.Sprintf("; %d earlier interventions", f.InterventionsOmitted)
+					f.Detail += "; " + clip.Count(f.InterventionsOmitted, "earlier intervention")
 				}
 				for _, i := range f.Interventions {
 					f.Detail += fmt.Sprintf("; %s by %s", i.What, i.By)

@@ -54,7 +54,8 @@ func printPlans(out io.Writer, plans []admin.RollPlan) {
 		if i > 0 {
 			fmt.Fprintln(out)
 		}
-		fmt.Fprintf(out, "%s: %d of %d instances to replace, with %d pods\n", plan.Group, len(plan.Replace), plan.Instances, plan.Pods)
+		fmt.Fprintf(out, "%s: %d of %d instances to replace, with %s\n",
+			plan.Group, len(plan.Replace), plan.Instances, clip.Count(plan.Pods, "pod"))
 		section := func(title string, lines ...string) { printSection(out, title, lines...) }
 		section("target", plan.Target)
 		for _, instance := range plan.Replace {
@@ -88,9 +89,10 @@ func printForecast(out io.Writer, f admin.Forecast) {
 		if f.AtOnce > 0 {
 			atOnce = fmt.Sprint(f.AtOnce, " at a time")
 		}
-		printSection(out, "slowest", fmt.Sprintf("%s: %d pods, %s, %s each", f.Workload, f.Pods, atOnce, seconds(f.SecondsEach)))
+		pods := clip.Count(f.Pods, "pod")
+		printSection(out, "slowest", fmt.Sprintf("%s: %s, %s, %s each", f.Workload, pods, atOnce, seconds(f.SecondsEach)))
 	}
-	basis := fmt.Sprintf("%d drains and %d launches in the history", f.Drains, f.Launches)
+	basis := fmt.Sprintf("%s and %s in the history", clip.Count(f.Drains, "drain"), clip.Count(f.Launches, "launch"))
 	if f.Launches == 0 {
 		basis += "; a boot is assumed to take 2m"
 	}

@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/asg-drainer/asg-drainer/internal/alert"
+	"github.com/asg-drainer/asg-drainer/internal/clip"
 	"github.com/asg-drainer/asg-drainer/internal/cloud/health"
 	"github.com/asg-drainer/asg-drainer/internal/config"
 	"github.com/asg-drainer/asg-drainer/internal/event"
@@ -155,7 +156,8 @@ func (h Healer) heal(ctx context.Context, g group, cutOff bool) error {
 		case g.census.WhyNotChosen(g.settings.Quorum, candidate.InstanceID) != "":
 			withheld = "the quorum cannot spare it"
 		case len(history.Healed) >= settings.MaxHeals && !again:
-			withheld = fmt.Sprintf("the group has been healed %d times in 24 hours, which is health.maxHeals", len(history.Healed))
+			times := clip.Count(len(history.Healed), "time")
+			withheld = "the group has been healed " + times + " in 24 hours, which is health.maxHeals"
 		case history.Healed == nil:
 			history.Healed = map[string]time.Time{candidate.InstanceID: time.Now()}
 		default:

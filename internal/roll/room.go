@@ -60,8 +60,8 @@ func (p *pass) whyNoRoom(ctx context.Context, plan groupPlan) (string, error) {
 	if len(homeless) == 0 {
 		return "", nil
 	}
-	return fmt.Sprintf("%d new nodes %s cannot hold the old ones' pods. These need room elsewhere, or will be Pending: %s",
-		len(moves), like, clip.Names(homeless, 0)), nil
+	return fmt.Sprintf("%s %s cannot hold the old ones' pods. These need room elsewhere, or will be Pending: %s",
+		clip.Count(len(moves), "new node"), like, clip.Names(homeless, 0)), nil
 }
 
 func (v *view) readSized(ctx context.Context) error {

@@ -2,7 +2,6 @@ package termination
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -139,5 +138,5 @@ func endingOfDrain(record *store.Record, hasNode bool) (outcome store.Outcome, d
 	case !hasNode:
 		return store.AlreadyGone, "the Node was deleted during the drain"
 	}
-	return store.Drained, fmt.Sprintf("%d pods evicted", record.Drain.Evicted)
+	return store.Drained, clip.Count(record.Drain.Evicted, "pod") + " evicted"
 }
