@@ -123,8 +123,8 @@ func (l *launch) abandonIfSurplus(ctx context.Context, roll store.Roll) error {
 	if !l.hasOutlivedRefresh(roll) || !l.settings.Attachments.IsEmpty() || l.settings.Role != config.Worker {
 		return nil
 	}
-	groups, err := l.Lifecycle.Groups(ctx, l.record.Group)
-	if len(groups) == 0 || !isSurplus(groups[0], l.record.InstanceID) {
+	group, err := l.Lifecycle.Group(ctx, l.record.Group)
+	if group.Name == "" || !isSurplus(group, l.record.InstanceID) {
 		return err
 	}
 	why := "its refresh was cancelled"

@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/asg-drainer/asg-drainer/internal/admin"
-	"github.com/asg-drainer/asg-drainer/internal/cloud/asg"
 	"github.com/asg-drainer/asg-drainer/internal/cloud/health"
 	"github.com/asg-drainer/asg-drainer/internal/cloud/volume"
 	"github.com/asg-drainer/asg-drainer/internal/config"
@@ -37,7 +36,7 @@ func (m Mover) List(ctx context.Context) admin.Members {
 
 func (m Mover) listGroup(ctx context.Context, settings config.Group, census health.Census) (members []admin.Member, err error) {
 	roster, rosterErr := m.Roster(ctx, settings)
-	groups, groupErr := m.Lifecycle.Groups(ctx, settings.Name)
+	group, groupErr := m.Lifecycle.Group(ctx, settings.Name)
 	var snapshots []volume.Snapshot
 	if settings.Attachments.KeepSnapshots > 0 {
 		snapshots, err = m.Volumes.Snapshots(ctx, m.Installation, volume.GroupTag, settings.Name)
@@ -46,7 +45,7 @@ func (m Mover) listGroup(ctx context.Context, settings config.Group, census heal
 		return nil, err
 	}
 	// A member that has lost everything is still known by its snapshots, or by being its group's only one.
-	group, slots := append(groups, asg.Group{})[0], slices.Collect(maps.Keys(roster.Slots))
+	slots := slices.Collect(maps.Keys(roster.Slots))
 	for _, s := range snapshots {
 		slots = append(slots, s.Slot)
 	}

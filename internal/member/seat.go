@@ -69,11 +69,11 @@ type seating struct {
 }
 
 func (s *seating) fill(ctx context.Context) (err error) {
-	groups, err := s.Lifecycle.Groups(ctx, s.settings.Name)
-	if len(groups) == 0 {
+	group, err := s.Lifecycle.Group(ctx, s.settings.Name)
+	if group.Name == "" {
 		return err
 	}
-	s.group = groups[0]
+	s.group = group
 	// The machines are read last, so that none is taken to be on for a volume that it has let go of.
 	if s.Roster, err = s.Checker.Roster(ctx, s.settings); err != nil {
 		return err

@@ -59,7 +59,8 @@ func (r *run) advance(ctx context.Context) (err error) {
 	for stage := store.Stage(""); stage != r.item.Stage && r.item.IsOpen(); {
 		stage = r.item.Stage
 		var waiting string
-		if r.group, err = r.Replacer.group(ctx, r.item.Group); err == nil && (r.group.Name == "" || r.settings.Name == "") {
+		r.group, err = r.Lifecycle.Group(ctx, r.item.Group)
+		if err == nil && (r.group.Name == "" || r.settings.Name == "") {
 			err = r.enter(ctx, store.NotReplaced, "its group has been deleted, or is no longer ours")
 		} else if err == nil {
 			waiting, err = stages[stage](ctx)

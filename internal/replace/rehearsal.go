@@ -60,7 +60,7 @@ func (r *run) launchExtra(ctx context.Context) (waiting string, err error) {
 
 func (r *run) watchExtra(ctx context.Context) (waiting string, err error) {
 	member, age := r.group.Member(r.item.NewID), time.Since(r.item.StageAt)
-	if member.State == "" && age < staleReads && !r.hasFinding(raisesSize) {
+	if member.State == "" && age < asg.StaleReads && !r.hasFinding(raisesSize) {
 		return "waiting for the group to show " + r.item.NewID, nil
 	} else if !member.Counts() {
 		return "", r.enter(ctx, store.Draining, "")
@@ -114,7 +114,7 @@ func (r *run) judgeRefusal(ctx context.Context, check, token string) error {
 func (r *run) terminateExtra(ctx context.Context) (waiting string, err error) {
 	if !r.group.Member(r.item.NewID).Counts() {
 		return "", r.enter(ctx, store.Draining, "")
-	} else if time.Since(r.item.TerminatedAt) < staleReads {
+	} else if time.Since(r.item.TerminatedAt) < asg.StaleReads {
 		return "waiting for the group to show whether it has taken the termination", nil
 	}
 	switch err = r.terminate(ctx, r.item.NewID); {
@@ -148,10 +148,10 @@ func (r *run) awaitExtrasEnd(ctx context.Context) (waiting string, err error) {
 	switch member := r.group.Member(item.NewID); {
 	case err != nil:
 		return "", err
-	case member.Counts() && time.Since(item.TerminatedAt) > staleReads:
+	case member.Counts() && time.Since(item.TerminatedAt) > asg.StaleReads:
 		// It was missing only from a stale description, or has been in standby.
 		return "", r.enter(ctx, store.Booting, "")
-	case member.State == "" && item.TerminatedAt.IsZero() && time.Since(item.StageAt) < staleReads:
+	case member.State == "" && item.TerminatedAt.IsZero() && time.Since(item.StageAt) < asg.StaleReads:
 		return "waiting to see whether it has really left the group", nil
 	case record.IsOpen():
 		return "waiting for its drain: " + cmp.Or(record.Waiting, record.Step, "it has just begun"), nil

@@ -64,7 +64,7 @@ func (r Replacer) planRehearsal(ctx context.Context, plan *admin.Rehearsal) erro
 	if settings.Name == "" {
 		return fmt.Errorf("%.255q is none of this installation's groups; drainctl groups lists them", plan.Group)
 	}
-	group, err := r.group(ctx, plan.Group)
+	group, err := r.Lifecycle.Group(ctx, plan.Group)
 	if err != nil {
 		return err
 	}

@@ -114,7 +114,7 @@ func (r Replacer) plan(ctx context.Context, instanceID string) (plan admin.Repla
 		plan.Refusals = []string{"it is " + member.State + ", and not in service"}
 		return plan, nil
 	}
-	group, err := r.group(ctx, member.Group)
+	group, err := r.Lifecycle.Group(ctx, member.Group)
 	if err != nil {
 		return plan, err
 	}
@@ -158,15 +158,6 @@ func whyOldFirst(settings config.Group, group asg.Group) string {
 		return "the new instance needs the old one's attachments"
 	}
 	return group.WhyNoExtra()
-}
-
-// group has no Name if it has been deleted.
-func (r Replacer) group(ctx context.Context, name string) (asg.Group, error) {
-	groups, err := r.Lifecycle.Groups(ctx, name)
-	if len(groups) == 0 {
-		return asg.Group{}, err
-	}
-	return groups[0], nil
 }
 
 func (r Replacer) start(ctx context.Context, request admin.ReplaceRequest, plans []admin.ReplacePlan) error {

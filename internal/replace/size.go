@@ -73,7 +73,7 @@ func (r *run) undo(ctx context.Context) (waiting string, err error) {
 	if !item.TerminatedAt.IsZero() {
 		if !r.group.Member(item.NewID).Counts() {
 			return finish(restored)
-		} else if time.Since(item.TerminatedAt) < staleReads {
+		} else if time.Since(item.TerminatedAt) < asg.StaleReads {
 			return "", nil
 		}
 	}

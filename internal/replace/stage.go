@@ -14,9 +14,6 @@ import (
 	"github.com/asg-drainer/asg-drainer/internal/store"
 )
 
-// staleReads is how long a description from Auto Scaling may lag behind a change.
-const staleReads = time.Minute
-
 func (r *run) begin(ctx context.Context) (waiting string, err error) {
 	if r.behind != "" {
 		return "waiting for " + r.behind + ", which comes first", nil
@@ -58,7 +55,7 @@ func (r *run) awaitNew(ctx context.Context) (waiting string, err error) {
 	switch {
 	case record.Outcome == store.NotReady || record.Outcome == store.Abandoned:
 		return "", r.enter(ctx, store.Undoing, "the new instance "+r.item.NewID+" "+record.Detail)
-	case !member.Counts() && (member.State != "" || age > staleReads):
+	case !member.Counts() && (member.State != "" || age > asg.StaleReads):
 		return "", r.enter(ctx, store.Undoing, "the new instance "+r.item.NewID+" went away")
 	case member.State != "InService":
 		waiting = cmp.Or(record.Waiting, "it is booting")
@@ -82,7 +79,7 @@ func (r *run) terminateOld(ctx context.Context) (waiting string, err error) {
 	if r.group.Member(item.InstanceID).State != "InService" {
 		return "", r.explainDeparture(ctx)
 	}
-	if time.Since(item.TerminatedAt) < staleReads {
+	if time.Since(item.TerminatedAt) < asg.StaleReads {
 		return "waiting for the group to show whether it has taken the termination", nil
 	}
 	if freeze, err := r.Table.Freeze(ctx); err != nil || freeze.IsOn() {
@@ -124,7 +121,7 @@ func (r *run) awaitEnd(ctx context.Context) (waiting string, err error) {
 	item := &r.item
 	record, err := r.Table.Record(ctx, event.Terminating, item.InstanceID)
 	member := r.group.Member(item.InstanceID)
-	isOurs := record.StartedAt.After(item.AskedAt.Add(-staleReads))
+	isOurs := record.StartedAt.After(item.AskedAt.Add(-asg.StaleReads))
 	switch {
 	case err != nil:
 		return "", err
@@ -152,7 +149,7 @@ func (r *run) awaitEnd(ctx context.Context) (waiting string, err error) {
 	} else if item.NewID != "" {
 		waiting = "the new instance " + item.NewID + ": " + waiting
 	}
-	if since := cmp.Or(record.ClosedAt, item.StageAt); time.Since(since) > r.settings.Launch.ReadyTimeout+staleReads {
+	if since := cmp.Or(record.ClosedAt, item.StageAt); time.Since(since) > r.settings.Launch.ReadyTimeout+asg.StaleReads {
 		return "", r.enter(ctx, store.NotReplaced, "it has gone, and nothing has taken its place. It last waited for "+waiting)
 	}
 	return "waiting for " + waiting, nil

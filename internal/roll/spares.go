@@ -88,7 +88,7 @@ func (p *pass) moveMember(ctx context.Context, settings config.Group) error {
 		p.awaitPromotion(name)
 	case roll.Canary.IsOut() && time.Now().Before(roll.Canary.Until):
 		roll.Reason, roll.UnwellSince = "waiting after its canary", time.Time{}
-	case slices.Contains(roll.Remaining, roll.Moving) && time.Since(roll.MovedAt) < staleReads:
+	case slices.Contains(roll.Remaining, roll.Moving) && time.Since(roll.MovedAt) < asg.StaleReads:
 		roll.Reason = "waiting for the group to show that " + roll.Moving + " is going"
 	default:
 		return p.terminateNext(ctx, settings, stuck)

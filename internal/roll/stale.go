@@ -11,11 +11,8 @@ import (
 	"github.com/asg-drainer/asg-drainer/internal/store"
 )
 
-// staleReads is how long a description from Auto Scaling or EC2 may lag behind a change.
-const staleReads = time.Minute
-
 // isStale reports whether a plan comes from a description that cannot be believed yet: it
-// contradicts something that the roll saw happen less than staleReads before it was read.
+// contradicts something that the roll saw happen less than asg.StaleReads before it was read.
 func isStale(roll store.Roll, plan groupPlan, latest asg.Refresh) bool {
 	var contradicts bool
 	var since time.Time
@@ -33,7 +30,7 @@ func isStale(roll store.Roll, plan groupPlan, latest asg.Refresh) bool {
 		isBack := plan.template == roll.Previous && roll.Previous.ID != ""
 		contradicts, since = isBack && !roll.Rollback, roll.QueuedAt
 	}
-	return contradicts && plan.readAt.Sub(since) < staleReads
+	return contradicts && plan.readAt.Sub(since) < asg.StaleReads
 }
 
 // Corrected returns the refreshes as they must really be. No refresh runs again, so one that the roll

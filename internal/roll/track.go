@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
@@ -155,7 +154,7 @@ func (p *pass) adopt(ctx context.Context, settings config.Group, latest asg.Refr
 		// What the refresh has launched so far is not for it to replace.
 		plan.Replace = slices.DeleteFunc(plan.Replace, func(instance admin.Instance) bool {
 			return slices.ContainsFunc(p.groups[settings.Name].Members, func(m asg.Member) bool {
-				return m.InstanceID == instance.ID && strings.HasPrefix(m.State, "Pending")
+				return m.InstanceID == instance.ID && m.IsLaunching()
 			})
 		})
 		own, err := p.compare(ctx, settings, nil, false)

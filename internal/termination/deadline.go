@@ -104,12 +104,12 @@ func (d *deadlines) retain(ctx context.Context, why string) bool {
 	if time.Since(d.checkedAt) <= time.Minute {
 		return false
 	}
-	groups, err := d.lifecycle.Groups(ctx, d.record.Group)
+	group, err := d.lifecycle.Group(ctx, d.record.Group)
 	d.checkedAt = time.Now()
 	switch {
 	case err != nil:
 		d.unretainable = err.Error()
-	case len(groups) == 1 && groups[0].Retains:
+	case group.Retains:
 		d.job.Abandon(store.Retained, "kept running, because "+why)
 		return true
 	default:

@@ -84,7 +84,7 @@ func launchesOf(group asg.Group, expectsReplacement bool) (launches []room.Launc
 	counted := 0
 	for _, m := range group.Members {
 		switch {
-		case strings.HasPrefix(m.State, "Pending"):
+		case m.IsLaunching():
 			name := m.InstanceID + ", which is booting"
 			launches, counted = append(launches, room.Launch{Name: name, Instance: m.InstanceID, Zones: []string{m.Zone}}), counted+1
 		case m.State == "InService":

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
@@ -13,6 +14,9 @@ import (
 
 // namesPerCall is the most groups or instances that one describe call takes.
 const namesPerCall = 50
+
+// StaleReads is how long a description from Auto Scaling or EC2 may lag behind a change.
+const StaleReads = time.Minute
 
 // Member is an instance as its group sees it.
 type Member struct {
@@ -139,6 +143,15 @@ func (c *Client) MarkUnhealthy(ctx context.Context, instanceID string) error {
 		return fmt.Errorf("marking %s unhealthy: %w", instanceID, err)
 	}
 	return nil
+}
+
+// Group describes one group. It has no Name if there is no such group.
+func (c *Client) Group(ctx context.Context, name string) (Group, error) {
+	groups, err := c.Groups(ctx, name)
+	if len(groups) == 0 {
+		return Group{}, err
+	}
+	return groups[0], nil
 }
 
 // Groups describes those of the named groups that exist.

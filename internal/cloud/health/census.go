@@ -90,7 +90,7 @@ func (c Checker) Census(ctx context.Context, groups []config.Group) (Census, err
 			// Terminating is the time before the hook, in which the group's own load balancers drain.
 			if slices.Contains([]string{"InService", "Terminating", "Terminating:Wait"}, m.State) {
 				seated++
-			} else if !strings.HasPrefix(m.State, "Pending") {
+			} else if !m.IsLaunching() {
 				continue
 			}
 			census.Members = append(census.Members, Member{Member: m, Machine: machines[m.InstanceID], SeatedAt: seatedAt})

@@ -158,11 +158,11 @@ func (r *reading) alarms(ctx context.Context) error {
 }
 
 func (r *reading) nodes(ctx context.Context) error {
-	groups, err := r.Lifecycle.Groups(ctx, r.Settings.Name)
-	if len(groups) == 0 {
+	group, err := r.Lifecycle.Group(ctx, r.Settings.Name)
+	if group.Name == "" {
 		return err
 	}
-	r.group = groups[0]
+	r.group = group
 	if r.machines, err = r.Lifecycle.Machines(ctx, r.group.Name); err != nil {
 		return err
 	}
