@@ -87,6 +87,9 @@ type Group struct {
 	Settings
 }
 
+// IsGated reports whether the group's new instances wait at the gate until their Nodes are Ready.
+func (g Group) IsGated() bool { return g.Role == Worker && g.Launch.Gate }
+
 // Settings are the keys that a group may override.
 type Settings struct {
 	Drain   Drain

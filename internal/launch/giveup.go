@@ -34,11 +34,7 @@ func (l *launch) giveUp(ctx context.Context) (runner.Wait, error) {
 		return runner.Done, err
 	}
 	refreshes = roll.Corrected(groupRoll, refreshes)
-	launched := l.machine.LaunchedAt
-	if launched.IsZero() || l.record.Origin == "AutoScalingGroup" {
-		launched = l.record.StartedAt
-	}
-	switch verdictOn(launched, refreshes, l.settings.Launch.Gate) {
+	switch verdictOn(l.launchedAt(), refreshes, l.settings.Launch.Gate) {
 	case letIn:
 		l.job.AlertAndFollowUp(ctx, "not-ready", "is put into service although it "+why)
 		l.job.Decide(store.NotReady, why)

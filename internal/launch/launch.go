@@ -87,3 +87,11 @@ func (l *launch) passToWarmPool(ctx context.Context) (runner.Wait, error) {
 func (l *launch) failRoll(ctx context.Context, why string) error {
 	return l.Table.NoteRollFailure(ctx, l.record.Group, store.RollFailure{At: time.Now(), Reason: l.record.InstanceID + " " + why})
 }
+
+// launchedAt goes by the action for an instance that EC2 has not shown, or that was in its group already.
+func (l *launch) launchedAt() time.Time {
+	if l.machine.LaunchedAt.IsZero() || l.record.Origin == "AutoScalingGroup" {
+		return l.record.StartedAt
+	}
+	return l.machine.LaunchedAt
+}

@@ -68,12 +68,8 @@ func (l *launch) consult(ctx context.Context, began time.Time) (doubt string, er
 
 // hasOutlivedRefresh reports whether a refresh has been cancelled since the instance was launched.
 func (l *launch) hasOutlivedRefresh(roll store.Roll) bool {
-	launched := l.machine.LaunchedAt
-	if launched.IsZero() || l.record.Origin == "AutoScalingGroup" {
-		launched = l.record.StartedAt
-	}
 	hasAnother := roll.RequestedAt.After(roll.CancelledAt) || (roll.State == store.Refreshing && roll.RefreshID != roll.CancelledID)
-	return roll.CancelledAt.After(launched) && !hasAnother
+	return roll.CancelledAt.After(l.launchedAt()) && !hasAnother
 }
 
 func (l *launch) judge(ctx context.Context, roll store.Roll, began time.Time) (doubt string, err error) {

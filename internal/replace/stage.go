@@ -127,7 +127,7 @@ func (r *run) awaitEnd(ctx context.Context) (waiting string, err error) {
 		return "", err
 	case isOurs && record.IsOpen():
 		return "waiting for its drain: " + cmp.Or(record.Waiting, record.Step, "it has just begun"), nil
-	case isOurs && (record.Outcome == store.Forced || record.Outcome == store.Retained || record.Outcome == store.Expired):
+	case isOurs && record.Outcome.IsUnclean():
 		return "", r.enter(ctx, store.NotReplaced, fmt.Sprintf("its drain ended as %s: %s", record.Outcome, record.Detail))
 	case member.IsLeaving() || member.State == "InService":
 		return "waiting for it to terminate", nil

@@ -54,7 +54,7 @@ func whyUnprotected(settings config.Group) string {
 	switch {
 	case !settings.Attachments.IsEmpty():
 		return "the group terminates first" + cost
-	case settings.Role != config.Worker || !settings.Launch.Gate:
+	case !settings.IsGated():
 		return "the group has no gate" + cost
 	case !settings.Roll.CancelOnTrouble:
 		return "roll.cancelOnTrouble is false, so the refresh goes on after a failure"
@@ -120,8 +120,14 @@ func (p *pass) awaitQuorum(ctx context.Context, settings config.Group, instanceI
 
 // bearWith has the roll wait, and fail if it has waited too long.
 func (p *pass) bearWith(settings config.Group, why string) {
+	p.rolls.Of(settings.Name).Reason = "waiting, because " + why
+	p.failIfLasting(settings, why)
+}
+
+// failIfLasting fails a roll whose members have been unwell for longer than readyTimeout.
+func (p *pass) failIfLasting(settings config.Group, why string) {
 	roll := p.rolls.Of(settings.Name)
-	if roll.Reason = "waiting, because " + why; roll.UnwellSince.Before(roll.Since) {
+	if roll.UnwellSince.Before(roll.Since) {
 		roll.UnwellSince = time.Now()
 	} else if time.Since(roll.UnwellSince) > settings.Launch.ReadyTimeout {
 		p.move(settings.Name, failure, why)

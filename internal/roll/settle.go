@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/asg-drainer/asg-drainer/internal/admin"
 	"github.com/asg-drainer/asg-drainer/internal/cloud/asg"
@@ -110,12 +109,8 @@ func (p *pass) isWell(ctx context.Context, settings config.Group) (bool, error) 
 	if err != nil || i < 0 {
 		return err == nil, err
 	}
-	roll := p.rolls.Of(settings.Name)
-	roll.Reason = fmt.Sprintf("%s fails its probe: %v", census.Members[i].InstanceID, census.Members[i].Err)
-	if roll.UnwellSince.Before(roll.Since) {
-		roll.UnwellSince = time.Now()
-	} else if time.Since(roll.UnwellSince) > settings.Launch.ReadyTimeout {
-		p.move(settings.Name, failure, roll.Reason)
-	}
+	why := fmt.Sprintf("%s fails its probe: %v", census.Members[i].InstanceID, census.Members[i].Err)
+	p.rolls.Of(settings.Name).Reason = why
+	p.failIfLasting(settings, why)
 	return false, nil
 }

@@ -83,7 +83,7 @@ func (p *pass) moveMember(ctx context.Context, settings config.Group) error {
 		roll.UnwellSince = time.Time{}
 		p.move(name, nothingToDo, "")
 	case len(roll.Remaining) == 0:
-		roll.Reason = "in its bake time, in which the new nodes are still judged"
+		roll.Reason = baking
 	case awaitsPromotion(*roll, settings):
 		p.awaitPromotion(name)
 	case roll.Canary.IsOut() && time.Now().Before(roll.Canary.Until):

@@ -151,7 +151,7 @@ func preferences(settings config.Group, group asg.Group, plan groupPlan) types.R
 	if roll.ReplaceStandby {
 		prefs.StandbyInstances = types.StandbyInstancesTerminate
 	}
-	if settings.Launch.Gate && settings.Role == config.Worker {
+	if settings.IsGated() {
 		// An instance is in service only once its Node is Ready, so there is no more to wait for.
 		prefs.InstanceWarmup = aws.Int32(0)
 	}

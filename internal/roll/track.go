@@ -17,6 +17,8 @@ import (
 	"github.com/asg-drainer/asg-drainer/internal/store"
 )
 
+const baking = "in its bake time, in which the new nodes are still judged"
+
 // track takes one group's roll as far as it can go now.
 func (p *pass) track(ctx context.Context, settings config.Group) error {
 	name, roll := settings.Name, p.rolls.Of(settings.Name)
@@ -186,7 +188,7 @@ func (p *pass) watch(settings config.Group, refreshes []asg.Refresh) {
 	case refresh.IsRunning():
 		p.noteSuspension(group, "")
 		if roll.Reason = refresh.Reason; refresh.Status == types.InstanceRefreshStatusBaking {
-			roll.Reason = "in its bake time, in which the new nodes are still judged"
+			roll.Reason = baking
 		}
 	case refresh.Status == types.InstanceRefreshStatusSuccessful && settings.Attachments.Spares:
 		roll.FinishedID = refresh.ID

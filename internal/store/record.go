@@ -34,6 +34,9 @@ const (
 	Abandoned Outcome = "abandoned"
 )
 
+// IsUnclean reports whether a termination ended without the drain that it should have had.
+func (o Outcome) IsUnclean() bool { return o == Forced || o == Retained || o == Expired }
+
 // Record is the state of one instance's latest pass through one hook.
 type Record struct {
 	Revision Revision `json:"-"`

@@ -45,7 +45,7 @@ func (a aftermath) report(ctx context.Context) (runner.Wait, error) {
 	if a.record.Node.Name != "" && a.node.connect(ctx) == nil && a.job.Once("ended") {
 		a.node.post(ctx, outcome != store.Drained, "DrainEnded", fmt.Sprintf("%s: %s", outcome, detail))
 	}
-	if outcome == store.Forced || outcome == store.Retained || outcome == store.Expired {
+	if outcome.IsUnclean() {
 		a.job.Alert(ctx, string(outcome), fmt.Sprintf("ended as %s: %s", outcome, detail))
 	}
 	a.state.Thaw()

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/asg-drainer/asg-drainer/internal/cloud/asg"
+	"github.com/asg-drainer/asg-drainer/internal/config"
 	"github.com/asg-drainer/asg-drainer/internal/event"
 	"github.com/asg-drainer/asg-drainer/internal/kube/cluster"
 	"github.com/asg-drainer/asg-drainer/internal/runner"
@@ -167,7 +168,8 @@ func (f finder) groupBelongs(ctx context.Context, seen sighting) (bool, error) {
 		return false, err
 	}
 	for _, group := range groups {
-		if _, tagged := group.Tags["kubernetes.io/cluster/"+f.clusterName]; tagged || group.Tags["eks:cluster-name"] == f.clusterName {
+		_, tagged := group.Tags[config.ClusterTagPrefix+f.clusterName]
+		if tagged || group.Tags["eks:cluster-name"] == f.clusterName {
 			return true, nil
 		}
 		for _, member := range group.Members {

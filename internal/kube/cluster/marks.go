@@ -33,6 +33,9 @@ const (
 
 const scaleDownDisabled = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 
+// AutoscalerTaint is Cluster Autoscaler's, and takes a node out of load balancers too. Its value is when it was set.
+const AutoscalerTaint = "ToBeDeletedByClusterAutoscaler"
+
 // UninitializedTaint keeps pods off a Node until the cloud controller has set its providerID.
 const UninitializedTaint = "node.cloudprovider.kubernetes.io/uninitialized"
 

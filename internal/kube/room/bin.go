@@ -14,6 +14,7 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/klog/v2"
 
+	"github.com/asg-drainer/asg-drainer/internal/kube/cluster"
 	"github.com/asg-drainer/asg-drainer/internal/kube/drain"
 )
 
@@ -91,7 +92,7 @@ func Successor(model *corev1.Node, pods []*corev1.Pod, zone string) Bin {
 		}
 	}
 	node.Spec.Taints = slices.DeleteFunc(slices.Clone(model.Spec.Taints), func(taint corev1.Taint) bool {
-		return strings.HasPrefix(taint.Key, "node.kubernetes.io/") || taint.Key == "ToBeDeletedByClusterAutoscaler"
+		return strings.HasPrefix(taint.Key, "node.kubernetes.io/") || taint.Key == cluster.AutoscalerTaint
 	})
 	return NewBin(node, slices.DeleteFunc(slices.Clone(pods), drain.Takes))
 }

@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/asg-drainer/asg-drainer/internal/cloud/asg"
-	"github.com/asg-drainer/asg-drainer/internal/config"
 	"github.com/asg-drainer/asg-drainer/internal/kube/cluster"
 	"github.com/asg-drainer/asg-drainer/internal/store"
 )
@@ -105,9 +104,8 @@ func (r *reading) findUnproven(byInstance map[string]node) {
 
 // judgeUnready is for an instance in service. Without a gate, it may not have joined yet.
 func (r *reading) judgeUnready(ctx context.Context, instanceID string, n node) error {
-	isGated := r.Settings.Launch.Gate && r.Settings.Role == config.Worker
 	wasReady := n.name != "" && n.changedAt.Sub(n.createdAt) > 2*time.Second
-	if !isGated && !wasReady {
+	if !r.Settings.IsGated() && !wasReady {
 		return nil
 	}
 	if excused, err := r.isExcused(ctx, instanceID); excused || err != nil {

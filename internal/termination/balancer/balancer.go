@@ -14,13 +14,9 @@ import (
 	"github.com/asg-drainer/asg-drainer/internal/store"
 )
 
-const (
-	// Queue holds the instances that are on their way out of the load balancers. They may still
-	// look healthy, and nodes that counted on one another would all go at once.
-	Queue = "leaving-balancers"
-	// autoscalerTaint takes a node out of load balancers too. Its value is when it was set.
-	autoscalerTaint = "ToBeDeletedByClusterAutoscaler"
-)
+// Queue holds the instances that are on their way out of the load balancers. They may still
+// look healthy, and nodes that counted on one another would all go at once.
+const Queue = "leaving-balancers"
 
 // Node is the instance's Node.
 type Node interface {
@@ -100,7 +96,7 @@ func (e *Exit) Begin(ctx context.Context, drain Drain) (obstacle string) {
 
 func autoscalerTaintedAt(node *corev1.Node) time.Time {
 	for _, taint := range node.Spec.Taints {
-		if seconds, err := strconv.ParseInt(taint.Value, 10, 64); taint.Key == autoscalerTaint && err == nil {
+		if seconds, err := strconv.ParseInt(taint.Value, 10, 64); taint.Key == cluster.AutoscalerTaint && err == nil {
 			return time.Unix(seconds, 0)
 		}
 	}
