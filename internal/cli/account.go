@@ -91,12 +91,17 @@ func invoke[Response, Request any](ctx context.Context, a account, program strin
 	return response, nil
 }
 
+// orAnswered returns the call's error, or else the one that the function put into its answer.
+func orAnswered(err error, answered string) error {
+	if err == nil && answered != "" {
+		return errors.New(answered)
+	}
+	return err
+}
+
 func (a account) console(ctx context.Context, program string, request admin.Request) (admin.Response, error) {
 	response, err := invoke[admin.Response](ctx, a, program, admin.Command{Console: &request})
-	if err == nil && response.Error != "" {
-		err = errors.New(response.Error)
-	}
-	return response, err
+	return response, orAnswered(err, response.Error)
 }
 
 func (a account) table() *store.Table {

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -24,10 +23,7 @@ func (s *session) memberCommand() *cobra.Command {
 
 func (a account) members(ctx context.Context) ([]admin.Member, error) {
 	response, err := invoke[admin.Members](ctx, a, "replacer", admin.Command{Members: true})
-	if err == nil && response.Error != "" {
-		err = errors.New(response.Error)
-	}
-	return response.Members, err
+	return response.Members, orAnswered(err, response.Error)
 }
 
 // member also returns all the members.

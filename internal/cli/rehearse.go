@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/asg-drainer/asg-drainer/internal/admin"
@@ -15,10 +14,7 @@ import (
 func (a account) rehearse(ctx context.Context, request admin.RehearseRequest, verb string) (admin.Rehearsal, error) {
 	request.Verb = verb
 	report, err := invoke[admin.Rehearsal](ctx, a, "replacer", admin.Command{Rehearse: &request})
-	if err == nil && report.Error != "" {
-		err = errors.New(report.Error)
-	}
-	return report, err
+	return report, orAnswered(err, report.Error)
 }
 
 func (s *session) rehearse(ctx context.Context, a account, group string, yes bool) error {
@@ -58,14 +54,10 @@ func (s *session) runRehearsal(ctx context.Context, a account, request admin.Reh
 		}
 		report, err = a.rehearse(ctx, request, "start")
 	}
-	stages := []store.Stage{store.InLine, store.Launching, store.Booting, store.Terminating, store.Draining, store.Replaced}
 	if err == nil {
 		err = s.await(ctx, "the rehearsal", func() ([]bar, bool) {
-			isOpen := store.Replacement{Stage: report.Stage}.IsOpen()
-			return []bar{{
-				name: request.Group, done: max(0, slices.Index(stages, report.Stage)), total: len(stages) - 1, isUnderWay: isOpen,
-				status: string(report.Stage), detail: report.Reason,
-			}}, !isOpen
+			b := stageBar(request.Group, store.Replacement{Stage: report.Stage, Reason: report.Reason})
+			return []bar{b}, !b.isUnderWay
 		}, func() error {
 			next, err := a.rehearse(ctx, request, "advance")
 			if err == nil {

@@ -42,10 +42,7 @@ func (s *session) replaceCommand() *cobra.Command {
 func (a account) replace(ctx context.Context, request admin.ReplaceRequest, verb string) (admin.ReplaceResponse, error) {
 	request.Verb = verb
 	response, err := invoke[admin.ReplaceResponse](ctx, a, "replacer", admin.Command{Replace: &request})
-	if err == nil && response.Error != "" {
-		err = errors.New(response.Error)
-	}
-	return response, err
+	return response, orAnswered(err, response.Error)
 }
 
 func (s *session) replace(ctx context.Context, a account, names []string, flags replaceFlags) (response admin.ReplaceResponse, err error) {
@@ -121,13 +118,9 @@ func (s *session) previewReplacement(ctx context.Context, a account, plan *admin
 func (s *session) awaitReplacements(
 	ctx context.Context, a account, request admin.ReplaceRequest, all []store.Replacement,
 ) ([]store.Replacement, error) {
-	stages := []store.Stage{store.InLine, store.Launching, store.Booting, store.Terminating, store.Draining, store.Replaced}
 	err := s.await(ctx, "the replacement", func() (bars []bar, isOver bool) {
 		for _, r := range all {
-			bars = append(bars, bar{
-				name: cmp.Or(r.Node, r.InstanceID), done: max(0, slices.Index(stages, r.Stage)), total: len(stages) - 1, isUnderWay: r.IsOpen(),
-				status: string(r.Stage), detail: r.Reason,
-			})
+			bars = append(bars, stageBar(cmp.Or(r.Node, r.InstanceID), r))
 		}
 		return bars, !slices.ContainsFunc(all, store.Replacement.IsOpen)
 	}, func() error {
@@ -138,6 +131,14 @@ func (s *session) awaitReplacements(
 		return err
 	})
 	return all, err
+}
+
+func stageBar(name string, r store.Replacement) bar {
+	stages := []store.Stage{store.InLine, store.Launching, store.Booting, store.Terminating, store.Draining, store.Replaced}
+	return bar{
+		name: name, done: max(0, slices.Index(stages, r.Stage)), total: len(stages) - 1, isUnderWay: r.IsOpen(),
+		status: string(r.Stage), detail: r.Reason,
+	}
 }
 
 func printReplacements(out io.Writer, all []store.Replacement) {

@@ -62,10 +62,7 @@ func (s *session) rollCommand() *cobra.Command {
 
 func (a account) roll(ctx context.Context, request admin.RollRequest) (admin.RollResponse, error) {
 	response, err := invoke[admin.RollResponse](ctx, a, "replacer", admin.Command{Roll: &request})
-	if err == nil && response.Error != "" {
-		err = errors.New(response.Error)
-	}
-	return response, err
+	return response, orAnswered(err, response.Error)
 }
 
 func (s *session) roll(ctx context.Context, request admin.RollRequest, wait bool) error {
