@@ -79,7 +79,8 @@ func (s *session) roll(ctx context.Context, request admin.RollRequest, wait bool
 	}
 	concerned := slices.Clone(response.Acted)
 	for _, status := range response.Rolls {
-		if (wait && status.State.IsUnderWay()) || (request.Verb == "status" && status.State != "") {
+		isAwaited := wait && status.State.IsUnderWay()
+		if isAwaited || (request.Verb == "status" && status.State != "") {
 			concerned = append(concerned, status.Group)
 		}
 	}
@@ -114,7 +115,8 @@ func verdict(request admin.RollRequest, response admin.RollResponse, concerned [
 	}
 	for _, status := range response.Rolls {
 		fellShort := !status.State.IsUnderWay() && status.State != store.Succeeded
-		if fellShort && slices.Contains(concerned, status.Group) && (waited || request.Verb == "start") {
+		endingMatters := waited || request.Verb == "start"
+		if fellShort && slices.Contains(concerned, status.Group) && endingMatters {
 			short = append(short, fmt.Sprintf("the roll of %s ended as %s: %s", status.Group, status.State, status.Reason))
 		}
 	}

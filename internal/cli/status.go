@@ -62,7 +62,9 @@ func (a account) actions(ctx context.Context) ([]Action, error) {
 			action.Blockers, action.BlockersOmitted = r.Drain.Blockers, r.Omitted.Blockers
 			action.Until, action.Then = r.Next()
 		}
-		if d := r.Drain; r.IsHeld() && !d.PausedAt.IsZero() && r.ReclaimAt.IsZero() && d.DeadAt.IsZero() {
+		d := r.Drain
+		standsStill := !d.PausedAt.IsZero() && r.ReclaimAt.IsZero() && d.DeadAt.IsZero()
+		if r.IsHeld() && standsStill {
 			action.PausedSeconds = max(0, d.DeadlineAt.Sub(d.PausedAt).Round(time.Second).Seconds())
 		}
 		if action.Place > 0 && r.FailingSince.IsZero() {
@@ -113,7 +115,9 @@ func (a account) status(ctx context.Context, only string) (Status, error) {
 		status.Freeze = freeze
 	}
 	for _, group := range slices.Sorted(maps.Keys(rolls)) {
-		if roll := rolls[group]; only == "" && roll.RetiredAt.IsZero() && (roll.State.IsUnderWay() || roll.State == store.Failed) {
+		roll := rolls[group]
+		isOpen := roll.State.IsUnderWay() || roll.State == store.Failed
+		if only == "" && roll.RetiredAt.IsZero() && isOpen {
 			if roll.State == store.Queued {
 				roll.Reason = cmp.Or(roll.Reason, "drainctl roll status says what it waits for")
 			}

@@ -77,8 +77,9 @@ func (d Discoverer) Sweep(ctx context.Context) error {
 	old := 0
 	oldestFirst := func(a, b string) int { return registry.Groups[a].Compare(registry.Groups[b]) }
 	for _, name := range slices.SortedFunc(maps.Keys(registry.Groups), oldestFirst) {
+		hasHooksToLose := !d.Config.Hooks && slices.Contains(held, name)
 		switch {
-		case registry.Closed || !slices.Contains(wanted, name) || (!d.Config.Hooks && slices.Contains(held, name)):
+		case registry.Closed || !slices.Contains(wanted, name) || hasHooksToLose:
 			leaving = append(leaving, name)
 		case registry.Groups[name].IsZero() || !slices.Contains(held, name):
 			// A group that has lost our tag may have been made again under the same name.

@@ -79,7 +79,8 @@ func parseHealth(e envelope) (Event, error) {
 			notice.InstanceIDs = append(notice.InstanceIDs, id)
 		}
 	}
-	if d.Service != "EC2" || d.EventTypeCategory != "scheduledChange" || d.StatusCode == "closed" || notice.InstanceIDs == nil {
+	isScheduled := d.Service == "EC2" && d.EventTypeCategory == "scheduledChange" && d.StatusCode != "closed"
+	if !isScheduled || notice.InstanceIDs == nil {
 		return Event{Ignore: "an AWS Health event that schedules nothing for an instance"}, nil
 	}
 	return Event{Notice: &notice}, nil

@@ -179,7 +179,8 @@ func (h Healer) heal(ctx context.Context, g group, cutOff bool) error {
 		over := alert.Alert{Kind: "not-healed", About: cleared, Cleared: true, Text: "no member of " + name + " is failing any more."}
 		err = h.Alerts.Deliver(ctx, h.Log.With("instance", cleared, "group", name, "step", "heal"), over)
 	}
-	if err != nil || candidate.InstanceID == "" || (withheld != "" && announced) {
+	isOldNews := withheld != "" && announced
+	if err != nil || candidate.InstanceID == "" || isOldNews {
 		return err
 	}
 	a := alert.Alert{

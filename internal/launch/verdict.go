@@ -50,7 +50,8 @@ func (l *launch) consult(ctx context.Context, began time.Time) (doubt string, er
 	if err != nil {
 		return "", err
 	}
-	if roll.IsRolling() && roll.State != store.Settling && l.settings.Roll.CancelOnTrouble && !l.hasOutlivedRefresh(roll) {
+	canBeStopped := roll.IsRolling() && roll.State != store.Settling && l.settings.Roll.CancelOnTrouble
+	if canBeStopped && !l.hasOutlivedRefresh(roll) {
 		if doubt, err = l.judge(ctx, roll, began); err != nil {
 			return "", err
 		}

@@ -49,7 +49,8 @@ func (m Mover) Prepare(ctx context.Context, settings config.Group, set volume.Se
 		}
 	})
 	for _, item := range set {
-		if err == nil && item.Device != "" && item.Free && !handover.Snapshots[item.ID].IsOver {
+		needsSnapshot := item.Device != "" && item.Free && !handover.Snapshots[item.ID].IsOver
+		if err == nil && needsSnapshot {
 			var pending string
 			pending, err = shot{m, settings, name, item, handover}.take(ctx)
 			waiting = cmp.Or(waiting, pending)
@@ -86,7 +87,8 @@ func (s *shot) swap(ctx context.Context, attempt store.SnapshotAttempt) (swapped
 	was := s.handover.Snapshots[s.item.ID]
 	s.handover, err = s.Table.UpdateHandover(ctx, s.member, func(h *store.Handover) {
 		now := h.Snapshots[s.item.ID]
-		if swapped = h.Token == s.handover.Token && !now.IsOver && (attempt.IsOver || now.AskedAt.Equal(was.AskedAt)); swapped {
+		swapped = h.Token == s.handover.Token && !now.IsOver && (attempt.IsOver || now.AskedAt.Equal(was.AskedAt))
+		if swapped {
 			if h.Snapshots == nil {
 				h.Snapshots = map[string]store.SnapshotAttempt{}
 			}

@@ -135,7 +135,8 @@ func (s *seating) fillSeat(ctx context.Context, slot string) error {
 	}
 	seat = s.Seating[slot]
 	isLate := !seat.VacantAt.IsZero() && time.Since(seat.VacantAt) > s.settings.Attach.Timeout
-	if err != nil || seat.Told || !isLate || s.group.Desired < len(s.Slots) {
+	isNews := isLate && !seat.Told && s.group.Desired >= len(s.Slots)
+	if err != nil || !isNews {
 		return err
 	}
 	text := fmt.Sprintf("%s has been on no instance for %s, and waits for %s", name, s.settings.Attach.Timeout, waiting)
@@ -200,7 +201,8 @@ func (s *seating) chooseSpare(ctx context.Context, zone string) (string, error) 
 	for _, instance := range instances {
 		id := instance.InstanceID
 		isMember, _ := s.IsMember(id)
-		if isMember || instance.State != "InService" || instance.Zone != zone || s.machines[id].State != "running" {
+		canAttach := instance.State == "InService" && instance.Zone == zone && s.machines[id].State == "running"
+		if isMember || !canAttach {
 			continue
 		}
 		if record, err := s.Table.Record(ctx, event.Terminating, id); err != nil {

@@ -68,8 +68,9 @@ func (r *run) advance(ctx context.Context) (err error) {
 		if err != nil {
 			waiting = err.Error()
 		}
+		hasChanged := waiting != "" && (waiting != r.item.Reason || r.hasNews)
 		// While it is being undone, the reason is why.
-		if waiting != "" && (waiting != r.item.Reason || r.hasNews) && stage != store.Undoing && !r.isUnsaved {
+		if hasChanged && stage != store.Undoing && !r.isUnsaved {
 			r.item.Reason = waiting
 			err = cmp.Or(err, r.save(ctx))
 		}

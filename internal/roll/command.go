@@ -152,8 +152,9 @@ func (c *command) plan(ctx context.Context, groups []config.Group) error {
 			continue
 		}
 		plan, err := c.compare(ctx, settings, nil, c.Force)
-		if roll := c.rolls.Of(settings.Name); roll.State == store.Succeeded && plan.Target == roll.Target && !c.Force &&
-			isStale(*roll, plan, asg.Refresh{}) {
+		roll := c.rolls.Of(settings.Name)
+		hasReachedTarget := roll.State == store.Succeeded && plan.Target == roll.Target
+		if hasReachedTarget && !c.Force && isStale(*roll, plan, asg.Refresh{}) {
 			plan.Replace = []admin.Instance{}
 		}
 		plan.DataLossAccepted = c.AcceptDataLoss

@@ -139,8 +139,9 @@ func (p *pass) failIfLasting(settings config.Group, why string) {
 func (p *pass) replacementAhead(ctx context.Context, settings config.Group) (string, error) {
 	open, err := p.Table.OpenReplacements(ctx)
 	for _, r := range open {
-		if (r.Rehearsal != nil && r.Group == settings.Name) ||
-			(settings.Quorum != "" && config.Find(p.Groups, r.Group).Quorum == settings.Quorum) {
+		rehearsesHere := r.Rehearsal != nil && r.Group == settings.Name
+		sharesQuorum := settings.Quorum != "" && config.Find(p.Groups, r.Group).Quorum == settings.Quorum
+		if rehearsesHere || sharesQuorum {
 			return r.String(), nil
 		}
 	}

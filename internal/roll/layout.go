@@ -27,8 +27,9 @@ func Deadlocks(ctx context.Context, volumes volume.Client, settings config.Group
 	}
 	const why = ", and the new instance would wait for attachments that the old one keeps"
 	found := volume.Doomed(needs, "")
+	launchesFirst := group.MaxHealthy > 100 || (group.MaxHealthy == 100 && group.Desired*(100-group.MinHealthy) < 100)
 	// What is launched first becomes a spare, where the group may have any.
-	if !b.Spares && (group.MaxHealthy > 100 || (group.MaxHealthy == 100 && group.Desired*(100-group.MinHealthy) < 100)) {
+	if !b.Spares && launchesFirst {
 		found = append(found, "its instance maintenance policy launches first"+why+"; remove the policy")
 	}
 	if group.CapacityRebalance && !b.Spares {

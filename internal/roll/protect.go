@@ -13,7 +13,8 @@ import (
 // them out of the plan. With roll.replaceProtected nothing can keep it off them.
 func (p *pass) protectFinished(ctx context.Context, settings config.Group, plan *groupPlan) error {
 	name, roll := settings.Name, p.rolls.Of(settings.Name)
-	if plan.skipMatching || !roll.Continues || settings.Roll.ReplaceProtected || roll.RemainingOmitted > 0 {
+	wouldRedo := roll.Continues && !plan.skipMatching
+	if !wouldRedo || settings.Roll.ReplaceProtected || roll.RemainingOmitted > 0 {
 		return nil
 	}
 	var finished []string
@@ -39,7 +40,8 @@ func (p *pass) protectFinished(ctx context.Context, settings config.Group, plan 
 // unprotect lifts our protection once no refresh runs.
 func (p *pass) unprotect(ctx context.Context, group string, latest asg.Refresh) error {
 	roll := p.rolls.Of(group)
-	if !roll.Protects || p.isReadOnly() || (latest.IsRunning() && latest.ID != roll.CancelledID) {
+	isRefreshing := latest.IsRunning() && latest.ID != roll.CancelledID
+	if !roll.Protects || p.isReadOnly() || isRefreshing {
 		return nil
 	}
 	ours, err := p.Table.Protection(ctx, group)

@@ -67,7 +67,9 @@ func (p *pass) follow(ctx context.Context, hinted ...string) error {
 		// A refresh of a quiet group is left to its event, which saves a call for each group in each sweep.
 		moving := slices.ContainsFunc(p.groups[settings.Name].Members, asg.Member.IsWaiting)
 		p.forgetGone(settings.Name)
-		if roll := p.rolls.Of(settings.Name); moving || slices.Contains(hinted, settings.Name) || roll.IsRolling() || roll.Protects {
+		roll := p.rolls.Of(settings.Name)
+		needsTracking := roll.IsRolling() || roll.Protects
+		if moving || slices.Contains(hinted, settings.Name) || needsTracking {
 			errs = append(errs, p.track(ctx, settings))
 		}
 	}

@@ -29,7 +29,8 @@ func (c *command) resume(context.Context) error {
 		inItsBatch := func(named string) bool { return c.rolls.Of(named).Batch.Equal(roll.Batch) }
 		stoppedByMeant := roll.State == store.Stopped && slices.ContainsFunc(c.Groups, inItsBatch)
 		failed := (roll.State == store.Failed || roll.State == store.Paused) && len(c.Groups) == 0
-		if roll.State == "" || roll.State == store.Succeeded || (!c.isMeant(name) && !stoppedByMeant && !failed) {
+		isChosen := c.isMeant(name) || stoppedByMeant || failed
+		if roll.State == "" || roll.State == store.Succeeded || !isChosen {
 			continue
 		}
 		isPartDone := roll.Replaced() > 0 && len(roll.Remaining) > 0 && !roll.State.IsUnderWay()
@@ -103,7 +104,7 @@ func (c *command) rollback(ctx context.Context) error {
 		if !isPlanned {
 			continue
 		}
-		if roll := c.rolls.Of(name); roll.Rollback && roll.State.IsUnderWay() && roll.Previous == plan.template {
+		if roll := c.rolls.Of(name); isRollingBackTo(*roll, plan.template) {
 			c.acted(name, strings.TrimSuffix("joined the rollback that is under way; "+c.whyPaused(name), "; "))
 			continue
 		}
@@ -129,6 +130,10 @@ func (c *command) rollback(ctx context.Context) error {
 	return errors.Join(later...)
 }
 
+func isRollingBackTo(roll store.Roll, version store.TemplateVersion) bool {
+	return roll.Rollback && roll.State.IsUnderWay() && roll.Previous == version
+}
+
 // planRollbackOf refuses to lose data or a quorum. A cluster that cannot be asked stops no rollback, which may be what mends it.
 func (c *command) planRollbackOf(ctx context.Context, settings config.Group) (groupPlan, error) {
 	roll, source := c.rolls.Of(settings.Name), c.groups[settings.Name].Source
@@ -137,7 +142,8 @@ func (c *command) planRollbackOf(ctx context.Context, settings config.Group) (gr
 		return groupPlan{}, err
 	}
 	plan, err := c.compare(ctx, settings, rolledBack(source, version), false)
-	if plan.isRollback = true; err != nil || (roll.Rollback && roll.State.IsUnderWay() && roll.Previous == version) {
+	plan.isRollback = true
+	if err != nil || isRollingBackTo(*roll, version) {
 		return plan, err
 	}
 	if err := c.guard(ctx, settings, &plan); err != nil {

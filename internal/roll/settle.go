@@ -51,7 +51,8 @@ func (p *pass) settle(ctx context.Context, settings config.Group, latest asg.Ref
 		roll.Reason = "waiting for the group to show what its refresh has replaced"
 		return nil
 	}
-	if plan.template == roll.Previous && roll.To != roll.Previous && roll.To.ID != "" && roll.Own == "" && !roll.Rollback {
+	isPointedBack := plan.template == roll.Previous && roll.To != roll.Previous && roll.To.ID != ""
+	if isPointedBack && roll.Own == "" && !roll.Rollback {
 		p.move(name, cancellation, "the group has been pointed back at "+plan.Target)
 		return nil
 	}

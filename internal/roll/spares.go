@@ -65,10 +65,11 @@ func (p *pass) moveMember(ctx context.Context, settings config.Group) error {
 	var stuck string
 	for _, seat := range seating {
 		isOld := slices.Contains(roll.Remaining, seat.Instance)
+		isOnNoInstance := !seat.VacantAt.IsZero() || group.Member(seat.Instance).State == ""
 		if seat.Told && isOld {
 			// It is a spare that cannot take its attachments, and may be what a rollback is to mend.
 			stuck = seat.Instance
-		} else if !seat.VacantAt.IsZero() || group.Member(seat.Instance).State == "" || (seat.Instance == roll.Moving && !isOld) {
+		} else if isOnNoInstance || (seat.Instance == roll.Moving && !isOld) {
 			isVacant = true
 		}
 	}

@@ -18,6 +18,7 @@ import (
 // start begins the group's refresh, if there is still something for it to do.
 func (p *pass) start(ctx context.Context, settings config.Group, latest asg.Refresh) error {
 	name, roll := settings.Name, p.rolls.Of(settings.Name)
+	hasNodesToJudge := roll.Replaced() > 0 && !roll.Rollback
 	switch {
 	case latest.IsRunning() && roll.Rollback && latest.Desired == nil:
 		_, err := p.cancelRefresh(ctx, name)
@@ -30,7 +31,7 @@ func (p *pass) start(ctx context.Context, settings config.Group, latest asg.Refr
 		roll.Reason = "the last refresh is " + string(latest.Status) + ", and waits for instances that are still held; " +
 			"drainctl status says why"
 		return nil
-	case roll.Replaced() > 0 && !roll.Rollback && settings.Roll.CancelOnTrouble && !awaitsPromotion(*roll, settings):
+	case hasNodesToJudge && settings.Roll.CancelOnTrouble && !awaitsPromotion(*roll, settings):
 		// A refresh that terminates first would give up a node before the gate had a say.
 		if sure, err := p.isBeyondDoubt(ctx, settings); !sure {
 			return err

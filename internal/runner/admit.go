@@ -37,10 +37,11 @@ func (r *Runner) serve(ctx context.Context, log *slog.Logger, message events.SQS
 	}
 	for range leaseAttempts {
 		admitted, next, err := job.admit(ctx, hint)
+		hasTriedEnough := nearlySpent(message) || (job.isSpare && receives(message) >= spareReceives)
 		switch {
 		case errors.Is(err, store.ErrConflict):
 			continue
-		case err != nil && job.live && (nearlySpent(message) || (job.isSpare && receives(message) >= spareReceives)):
+		case err != nil && job.live && hasTriedEnough:
 			log.Error("leaving the action to the sweep", "error", err)
 			return acknowledge
 		case asg.IsThrottle(err) && !job.isUrgent:

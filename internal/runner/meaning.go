@@ -32,10 +32,12 @@ func meaningOf(hint event.Hook, record store.Record, aws proof, now time.Time) m
 	warned := !hint.ReclaimAt.IsZero()
 	sameToken := hint.Token == "" || hint.Token == record.Token
 	isHeldByHook := record.IsHeld() && !record.Hookless
+	warningHolds := aws.reclaimed || now.Before(record.ReclaimAt.Add(warningLife))
+	tokenFits := sameToken || record.Token == ""
 	switch {
-	case aws.live && record.Hookless && (aws.reclaimed || now.Before(record.ReclaimAt.Add(warningLife))):
+	case aws.live && record.Hookless && warningHolds:
 		return hookAfterWarning
-	case aws.live && isHeldByHook && (sameToken || record.Token == ""), warned && record.IsOpen():
+	case aws.live && isHeldByHook && tokenFits, warned && record.IsOpen():
 		return sameAction
 	case aws.live, warned && record.ReclaimAt.IsZero():
 		return newAction
@@ -55,6 +57,7 @@ type delivery struct {
 // carries reports whether this delivery is the one to carry the action. If not, it gives the message's fate.
 func (d delivery) carries(record store.Record, lease time.Duration, now time.Time) (carries bool, instead fate) {
 	leased := record.Lease.Holder != d.holder && now.Before(record.Lease.Until)
+	hasAnotherOwner := record.Owner != "" && record.Owner != d.id
 	switch {
 	case d.bringsNews && leased && record.Step == completeStep:
 		// Taking over cannot stop that call, and would lose the name of the ending that it brings about.
@@ -65,7 +68,7 @@ func (d delivery) carries(record store.Record, lease time.Duration, now time.Tim
 		return false, redeliver(record.Lease.Until.Sub(now))
 	case leased:
 		return false, acknowledge
-	case d.isRepeat && record.Owner != "" && record.Owner != d.id && !isOverdue(record, lease, now):
+	case d.isRepeat && hasAnotherOwner && !isOverdue(record, lease, now):
 		// It was parked, and has been taken over since. Taking the action back would keep both alive.
 		return false, acknowledge
 	}

@@ -82,16 +82,17 @@ func (j *Job) advance(ctx context.Context, plan Plan) (Wait, error) {
 		j.runner.noteRecovery(ctx)
 	}
 	wait, err := j.runSteps(ctx, plan, plan.After, false)
-	if wait == Done && err == nil {
-		owesAlert := !j.clearAlerts(ctx) || j.undelivered != nil
-		if owesAlert && time.Since(j.Record.EndedAt) < clearPatience {
-			return Park(alertRetry/4, "the alert topic to take an alert"), nil
-		}
+	if wait != Done || err != nil {
+		return wait, err
 	}
-	if wait == Done && err == nil && plan.Closing != nil {
+	owesAlert := !j.clearAlerts(ctx) || j.undelivered != nil
+	if owesAlert && time.Since(j.Record.EndedAt) < clearPatience {
+		return Park(alertRetry/4, "the alert topic to take an alert"), nil
+	}
+	if plan.Closing != nil {
 		err = plan.Closing(ctx)
 	}
-	return wait, err
+	return Done, err
 }
 
 // hold runs the held steps and completes the action. Done with no error means that it has ended.

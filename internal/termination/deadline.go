@@ -48,8 +48,9 @@ func (d *deadlines) mayAwaitRoom() bool {
 // doom reports whether other nodes must count this one's pods as down, and by when those should have gone.
 func (d *deadlines) doom() (isDoomed bool, goneBy time.Time) {
 	const slack = time.Minute
+	losesNoMorePods := d.state.CleanedUp || d.record.Outcome == store.Drained || d.record.Outcome == store.Retained
 	switch policy := d.group.Drain.OnDeadline; {
-	case d.record.Node.Name == "" || d.state.CleanedUp || d.record.Outcome == store.Drained || d.record.Outcome == store.Retained:
+	case d.record.Node.Name == "" || losesNoMorePods:
 		return false, time.Time{}
 	case !d.record.IsHeld():
 		return true, d.record.EndedAt.Add(2 * slack)

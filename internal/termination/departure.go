@@ -96,7 +96,8 @@ func (d departure) awaitDeregistration(ctx context.Context) (runner.Wait, error)
 		}
 		// Under auto, far more nodes than the ceiling can be here at once.
 		isLong := p.Stage == balancer.Queued || hasLasted(d.state.ExcludedAt, quickDeregistration)
-		if turn.Limit.Auto && isLong && !turn.IsHeld() && d.kind().canWait {
+		mayPark := !turn.IsHeld() && d.kind().canWait
+		if turn.Limit.Auto && isLong && mayPark {
 			return finish(runner.Park(max(tick, time.Since(d.state.EmptiedAt)/10), p.Waiting)), nil
 		}
 		return progress{waiting: p.Waiting, next: p.Next}, nil

@@ -68,7 +68,8 @@ func (e eviction) needsNoTurn() bool { return e.node.isSilent() || e.deadlines.i
 
 func (e eviction) askForTurn(ctx context.Context, view *drain.Drain) (progress, error) {
 	canWait := e.kind().canWait
-	if !view.HasWork() || e.needsNoTurn() || (e.turn.HasYielded() && canWait) {
+	staysAside := e.turn.HasYielded() && canWait
+	if !view.HasWork() || e.needsNoTurn() || staysAside {
 		return done, e.turn.Withdraw(ctx)
 	}
 	if e.deadlines.apply(ctx) {

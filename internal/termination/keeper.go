@@ -109,7 +109,8 @@ func (k *keeper) release(ctx context.Context) error {
 	if settled, err := k.hasSettled(ctx); err != nil || !settled {
 		return err
 	}
-	if k.node.hasWork() || (k.turn.Limit.Auto && k.record.IsHeld() && k.steps.areStopped()) {
+	awaitsRetry := k.turn.Limit.Auto && k.record.IsHeld() && k.steps.areStopped()
+	if k.node.hasWork() || awaitsRetry {
 		// Its remaining pods may serve for a long time yet, and other nodes may need its share of the target groups.
 		if err := k.exit.Undo(ctx); err != nil && k.idle() < k.group.Drain.RecoveryTimeout {
 			return err

@@ -114,8 +114,10 @@ func (r Restorer) create(ctx context.Context, plan store.Restore, v store.Restor
 	id, began := aws.ToString(made.VolumeId), time.Now()
 	fmt.Fprintln(r.Progress, "Waiting for", id, "to be available")
 	return id, r.await(ctx, id, func(found *types.Volume) (bool, error) {
+		hasVanished := found == nil && time.Since(began) > time.Minute
+		hasFailed := found != nil && found.State != "creating" && found.State != "available"
 		// A volume whose key cannot be used is accepted, and then fails or disappears.
-		if (found == nil && time.Since(began) > time.Minute) || (found != nil && found.State != "creating" && found.State != "available") {
+		if hasVanished || hasFailed {
 			return false, errUnusable
 		}
 		return found != nil && found.State == "available", nil

@@ -22,6 +22,7 @@ func (g Group) WhyNoExtra() string {
 		mix = *g.Source.Mixed.InstancesDistribution
 	}
 	onDemand := mix.OnDemandPercentageAboveBaseCapacity
+	isMixed := onDemand != nil && *onDemand < 100 && (*onDemand > 0 || aws.ToInt32(mix.OnDemandBaseCapacity) > 0)
 	switch {
 	case g.Source.Configuration != "":
 		return "the group uses a launch configuration"
@@ -29,7 +30,7 @@ func (g Group) WhyNoExtra() string {
 		return "the group has a warm pool"
 	case g.Weighted:
 		return "the group is sized in weights"
-	case onDemand != nil && *onDemand < 100 && (*onDemand > 0 || aws.ToInt32(mix.OnDemandBaseCapacity) > 0):
+	case isMixed:
 		return "the group mixes On-Demand and Spot"
 	case g.Desired >= g.Maximum:
 		return "the group is at its maximum size"

@@ -36,7 +36,8 @@ type pod struct {
 func podOf(full *corev1.Pod) (pod, bool) {
 	owner := metav1.GetControllerOf(full)
 	runsOnce := full.Spec.RestartPolicy == corev1.RestartPolicyNever || full.Spec.RestartPolicy == corev1.RestartPolicyOnFailure
-	if owner == nil || runsOnce || full.DeletionTimestamp != nil || full.Status.Phase == corev1.PodSucceeded {
+	isEnding := full.DeletionTimestamp != nil || full.Status.Phase == corev1.PodSucceeded
+	if owner == nil || runsOnce || isEnding {
 		return pod{}, false
 	}
 	p := pod{

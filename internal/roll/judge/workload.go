@@ -137,7 +137,9 @@ func (r *reading) siblings(ctx context.Context, f family, old map[string]bool) (
 	err = r.eachPod(ctx, f.namespace, metav1.ListOptions{LabelSelector: f.selector}, 2, func(p pod) {
 		// A DaemonSet's pod that was already broken on some other node is no excuse on this one.
 		isOldNews := p.isDaemon && !p.isReady && !p.since.After(endOf(r.began()))
-		if _, isOld := old[p.node]; isOld && p.family == f && !isOldNews && !r.isBlamed(p) {
+		_, isOld := old[p.node]
+		isOldSibling := isOld && p.family == f
+		if isOldSibling && !isOldNews && !r.isBlamed(p) {
 			siblings.add(p, r.verdict.At, r.Settings.Roll.Tolerance)
 		}
 	})
@@ -151,7 +153,9 @@ func (r *reading) isBlamed(p pod) bool { return !p.isReady && r.unproven[p.node]
 func (r *reading) baseline(ctx context.Context, old map[string]bool) error {
 	tallies := map[family]tally{}
 	err := r.eachPod(ctx, metav1.NamespaceAll, metav1.ListOptions{}, math.MaxInt, func(p pod) {
-		if inOurGroup, isOld := old[p.node]; !r.isBlamed(p) && (inOurGroup || (!p.isDaemon && (isOld || p.node == ""))) {
+		inOurGroup, isOld := old[p.node]
+		mayMoveHere := !p.isDaemon && (isOld || p.node == "")
+		if !r.isBlamed(p) && (inOurGroup || mayMoveHere) {
 			t := tallies[p.family]
 			t.add(p, r.verdict.At, r.Settings.Roll.Tolerance)
 			tallies[p.family] = t

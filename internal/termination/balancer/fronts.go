@@ -15,7 +15,8 @@ import (
 func (e *Exit) Fronts(state Drain, turnBegan time.Time) (fronts []drain.Front) {
 	isExcluded := !e.State.ExcludedAt.IsZero()
 	isOver := time.Since(cmp.Or(e.State.ExcludedAt, turnBegan)) >= e.Settings.Timeout
-	if !e.Settings.WatchTargets || e.hasNoFronts || state.CannotWait || isOver {
+	mayHaveFronts := e.Settings.WatchTargets && !e.hasNoFronts
+	if !mayHaveFronts || state.CannotWait || isOver {
 		return nil
 	}
 	if !e.polls.known {

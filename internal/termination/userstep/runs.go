@@ -149,7 +149,8 @@ func (r Runs) runScript(ctx context.Context, subject Subject, step config.Step) 
 		timedOut := time.Since(cmp.Or(run.SentAt, run.StartedAt)) > step.Timeout+resultMargin
 		// After a crash, an error alone is not taken for the script's result at the first try.
 		isFirstError := err != nil && time.Since(began) <= time.Second
-		if ctx.Err() == nil && ((timedOut && !isFirstError) || subject.OutOfTime()) {
+		hasNoResult := timedOut && !isFirstError
+		if ctx.Err() == nil && (hasNoResult || subject.OutOfTime()) {
 			return Failure(errors.Join(fmt.Errorf("the script had no result within %s", step.Timeout), err).Error())
 		}
 		if err := runner.Sleep(ctx, pause); err != nil {
