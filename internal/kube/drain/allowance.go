@@ -77,7 +77,9 @@ func (v *view) Keys() (keys []string) {
 		if isStateful(pod) {
 			keys = append(keys, peersKey(pod))
 		}
-		if id, owned := controllerOf(pod); owned && !runsOnce(pod) && !id.is("ReplicaSet") && !id.is("StatefulSet") {
+		id, owned := controllerOf(pod)
+		isUncounted := !id.is("ReplicaSet") && !id.is("StatefulSet")
+		if owned && !runsOnce(pod) && isUncounted {
 			keys = append(keys, ownerKey(id))
 		}
 	}

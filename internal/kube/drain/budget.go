@@ -119,12 +119,13 @@ func syncFailure(b *budget) string {
 // work if a custom resource owns the budget, the pod or its controller, or if the budget picks the pod by a label that
 // was put on it afterwards, such as its role.
 func whatOpens(b *budget, pod *corev1.Pod, w *workload) string {
+	isUncomputable := syncFailure(b) != "" || expectsNone(b)
 	switch {
 	case !isShut(b) || isCrashLooping(pod):
 		return ""
 	case runsOnce(pod):
 		return "the pod is expected to finish"
-	case (syncFailure(b) != "" || expectsNone(b)) && len(b.OwnerReferences) == 0 && !allowsNone(b):
+	case isUncomputable && len(b.OwnerReferences) == 0 && !allowsNone(b):
 		// It was meant to let pods go, and is broken.
 		return ""
 	case len(b.OwnerReferences) > 0, w != nil && (!w.keepsCount() || w.isOperated || selectsByAddedLabel(b, pod, w)):

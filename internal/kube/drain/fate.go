@@ -77,8 +77,9 @@ func fateOf(known facts, options Options) fate {
 			f.localPVCs = append(f.localPVCs, d.name.String())
 		}
 	}
+	hasNoSuccessor := owner == nil || owner.namesNode() || (f.pinned && owner.isOperated)
 	switch {
-	case owner == nil || owner.namesNode() || (f.pinned && owner.isOperated) || hasStopped(pod):
+	case hasNoSuccessor || hasStopped(pod):
 	case owner.keepsCount():
 		f.replacement = byCount
 	case !f.pinned:
@@ -89,10 +90,11 @@ func fateOf(known facts, options Options) fate {
 
 	// A successor could neither start while this pod has the disk, nor be kept off the node.
 	hasRoomBeside := !slices.ContainsFunc(known.disks, disk.isExclusive) && !toleratesCordon(pod) && !f.pinned
+	maySurge := options.Surge && f.replacement == byCount && owner.surges()
 	switch {
 	case f.annotation != "":
 		f.action = awaited
-	case options.Surge && f.replacement == byCount && owner.surges() && hasRoomBeside && isReady(pod):
+	case maySurge && hasRoomBeside && isReady(pod):
 		f.action = surged
 	}
 	return f

@@ -113,7 +113,8 @@ func (p *pass) isServing(pod *corev1.Pod) bool {
 
 func (p *pass) isAnotherOnItsWay(pod *corev1.Pod, others []*corev1.Pod) bool {
 	w := p.workloadOf(pod)
-	if w != nil && len(p.staying(w)) < w.replicas && (p.isStopping(w) || time.Since(p.journal.Progress.LastEviction) < signWait) {
+	isShort := w != nil && len(p.staying(w)) < w.replicas
+	if isShort && (p.isStopping(w) || time.Since(p.journal.Progress.LastEviction) < signWait) {
 		return true
 	}
 	return slices.ContainsFunc(others, func(other *corev1.Pod) bool {

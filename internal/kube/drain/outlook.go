@@ -40,7 +40,8 @@ func merge(outlooks []Outlook, next Outlook) []Outlook {
 		return append(outlooks, next)
 	}
 	worse := slices.Index(bySeverity, next.Effect) - slices.Index(bySeverity, outlooks[i].Effect)
-	if worse > 0 || (worse == 0 && outlooks[i].Advice == "" && next.Advice != "") {
+	addsAdvice := outlooks[i].Advice == "" && next.Advice != ""
+	if worse > 0 || (worse == 0 && addsAdvice) {
 		outlooks[i] = next
 	}
 	return outlooks
@@ -82,7 +83,8 @@ func (d *Drain) outlookOf(known facts, f fate) Outlook {
 		}
 		here := len(slices.DeleteFunc(w.members(), func(other *corev1.Pod) bool { return !isReady(other) || !isOn(pod.Spec.NodeName)(other) }))
 		together := min(here, w.replicas-1)
-		if o.Effect == StaysUp && len(f.budgets) == 0 && w.keepsCount() && together > w.allowance() {
+		exceedsAllowance := len(f.budgets) == 0 && w.keepsCount() && together > w.allowance()
+		if o.Effect == StaysUp && exceedsAllowance {
 			o.Advice = fmt.Sprintf("But %d of its %d pods share a node and go together, unless it has a budget", together, w.replicas)
 		}
 	}

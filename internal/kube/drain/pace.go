@@ -75,7 +75,8 @@ func (p *pass) yieldBudget(w *workload, b *budget) Blocker {
 		// The pods show an eviction before the budget does, which saves asking in vain.
 		left = min(left, healthy-int(b.Status.DesiredHealthy))
 	}
-	if len(pace.Ahead) == 0 || left > first || isShut(b) || (first == 0 && !isMending) {
+	hasNobodyToWaitFor := first == 0 && !isMending
+	if len(pace.Ahead) == 0 || left > first || isShut(b) || hasNobodyToWaitFor {
 		return Blocker{}
 	}
 	names := budgetNames([]*budget{b})
@@ -106,7 +107,8 @@ func (p *pass) prefetchBudgetPods(ctx context.Context, pods []*corev1.Pod) {
 	due := reads{}
 	for _, pod := range pods {
 		budgets := p.index.of(pod)
-		if len(budgets) != 1 || p.budgetPods[budgets[0].UID] != nil || isGoing(pod) || !spansWorkloads(budgets[0], p.workloadOf(pod)) {
+		isUnread := len(budgets) == 1 && p.budgetPods[budgets[0].UID] == nil
+		if !isUnread || isGoing(pod) || !spansWorkloads(budgets[0], p.workloadOf(pod)) {
 			continue
 		}
 		b := budgets[0]
@@ -178,7 +180,8 @@ func (p *pass) takenFrom(w *workload) (count int) {
 
 // awaitsRoom holds a pod whose replacement only a node that is still booting could take.
 func (p *pass) awaitsRoom(pod *corev1.Pod, f fate) bool {
-	if p.policy.ComingRoom == nil || f.replacement == none || f.pinned || !isAllowed(pod, f.budgets) {
+	needsRoom := f.replacement != none && !f.pinned
+	if p.policy.ComingRoom == nil || !needsRoom || !isAllowed(pod, f.budgets) {
 		return false
 	}
 	launch := p.policy.ComingRoom(Tenant{Pod: pod, Volumes: volumeRules(p.factsOf(pod, p.index).disks)})

@@ -177,7 +177,9 @@ func (p *pass) consider(pod *corev1.Pod) {
 	}
 	budgets, lastCall := f.budgets, p.isLastCall(pod)
 	forcing := lastCall || p.policy.Force
-	if (forcing && isStuck(pod)) || (p.keepsReturning(pod) && !isGoing(pod) && !a.isLeaving() && (forcing || len(budgets) == 0)) {
+	isBackAgain := p.keepsReturning(pod) && !isGoing(pod) && !a.isLeaving()
+	mayStay := isBackAgain && (forcing || len(budgets) == 0)
+	if (forcing && isStuck(pod)) || mayStay {
 		p.note(&p.journal.Progress.Left, podName(pod))
 		return
 	}
@@ -185,10 +187,11 @@ func (p *pass) consider(pod *corev1.Pod) {
 	if p.wave == nil && !isStuck(pod) {
 		p.wave = pod
 	}
+	stopsTooLate := isGoing(pod) && lastCall && pod.DeletionTimestamp.After(p.policy.DiesAt)
 	switch {
 	case a.verdict == inFlight:
 		p.Busy = p.Busy || a.method != probe
-	case isGoing(pod) && lastCall && pod.DeletionTimestamp.After(p.policy.DiesAt) && (a.method != force || a.verdict != accepted):
+	case stopsTooLate && (a.method != force || a.verdict != accepted):
 		// Deleting it again shortens its grace period.
 		p.try(a, pod, force, nil)
 	case isGoing(pod) || a.verdict == accepted:

@@ -16,7 +16,8 @@ const topologyPause = 5 * time.Second
 // waitsForUs reports whether a pod of the workload cannot become available because of a leaving node, or of the
 // pods that are still on this one. To wait for such a pod is to wait for ourselves.
 func (d *Drain) waitsForUs(pod *corev1.Pod, w *workload, t Topology) bool {
-	if isReady(pod) || (whyUnschedulable(pod) == "" && len(pvcsOf(pod)) == 0 && pod.Spec.NodeName != d.name) {
+	isUnhindered := whyUnschedulable(pod) == "" && len(pvcsOf(pod)) == 0 && pod.Spec.NodeName != d.name
+	if isReady(pod) || isUnhindered {
 		return false
 	}
 	if pod.Spec.NodeName == d.name {

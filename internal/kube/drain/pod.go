@@ -123,7 +123,8 @@ func awaitedBy(pod *corev1.Pod, others []string) string {
 			rule, wanted, hasValue = key+"=false", "false", true
 		}
 		value, set := pod.Annotations[key]
-		if set && ((hasValue && strings.EqualFold(value, wanted)) || (!hasValue && !strings.EqualFold(value, "false"))) {
+		matches := (hasValue && strings.EqualFold(value, wanted)) || (!hasValue && !strings.EqualFold(value, "false"))
+		if set && matches {
 			return rule
 		}
 	}

@@ -30,7 +30,9 @@ func (v *view) prefetch(ctx context.Context, pods []*corev1.Pod) (err error) {
 	due := v.refreshes()
 	for _, pod := range pods {
 		id, owned := controllerOf(pod)
-		if _, known := v.owners[id.UID]; owned && !known && id.Kind != "Job" && !isFinished(pod) && !isGoing(pod) {
+		_, known := v.owners[id.UID]
+		mayBeReplaced := id.Kind != "Job" && !isFinished(pod) && !isGoing(pod)
+		if owned && !known && mayBeReplaced {
 			due[string(id.UID)] = func(ctx context.Context) (func(), error) { return v.prefetchWorkload(ctx, id, pod.Labels) }
 		}
 		for _, name := range pvcsOf(pod) {

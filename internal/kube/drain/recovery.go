@@ -92,8 +92,9 @@ func (d *Drain) tally(w *workload, pods []*corev1.Pod, t Topology, runsOnce bool
 		if whyUnschedulable(pod) != "" && d.machines.pin(pod) {
 			counts.pinned++
 		}
+		queuesForCapacity := runsOnce && pod.Spec.NodeName == "" && condition(pod, corev1.PodScheduled).Reason != ""
 		// Batch pods queue for capacity as a matter of course.
-		if d.waitsForUs(pod, w, t) || (runsOnce && pod.Spec.NodeName == "" && condition(pod, corev1.PodScheduled).Reason != "") {
+		if d.waitsForUs(pod, w, t) || queuesForCapacity {
 			counts.stranded++
 		} else {
 			counts.coming++
@@ -132,12 +133,13 @@ func (awaited Workload) standing(w *workload, now tally) standing {
 
 // standing goes by the node's own replacements, since the count of the whole workload moves with other nodes too.
 func (t Taken) standing(whole standing, own tally, areAll, outOfTime bool) standing {
+	hasUnavailable := own.coming > 0 || own.stranded > 0
 	switch {
 	case whole == lost:
 		return lost
 	case areAll && own.coming <= t.Unready:
 		return recovered
-	case whole == recovered && (own.coming > 0 || own.stranded > 0) && own.coming <= t.Unready+t.Lingering:
+	case whole == recovered && hasUnavailable && own.coming <= t.Unready+t.Lingering:
 		// A pod that was Pending may have taken the replacement's place.
 		return recovered
 	case outOfTime && (whole == recovered || own.available >= t.Pods):

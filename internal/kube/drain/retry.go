@@ -11,7 +11,8 @@ import (
 func (p *pass) try(a *attempt, pod *corev1.Pod, how method, budgets []*budget) {
 	// A webhook answers before the budget does.
 	budgetAnswers := len(budgets) == 1 && p.journal.Progress.LastRefusal.IsZero()
-	if how == probe && a.verdict == untried && budgetAnswers && isReady(pod) && room(budgets[0]) <= 0 {
+	wouldBeRefused := budgetAnswers && isReady(pod) && room(budgets[0]) <= 0
+	if how == probe && a.verdict == untried && wouldBeRefused {
 		// A stalled node would otherwise ask again for every pod in every invocation.
 		p.aim(a, pod, how, budgets)
 		a.verdict, a.retryAt = overBudget, p.slowTry(a)
@@ -85,7 +86,8 @@ func (p *pass) isDue(a *attempt, pod *corev1.Pod, how method, budgets []*budget)
 func (p *pass) spent(b *budget) int {
 	count := 0
 	for _, a := range p.attempts {
-		if a.budget == b.UID && a.budgetVersion == b.ResourceVersion && (a.verdict == inFlight || a.verdict == accepted || a.verdict == cleared) {
+		takesRoom := a.verdict == inFlight || a.verdict == accepted || a.verdict == cleared
+		if a.budget == b.UID && a.budgetVersion == b.ResourceVersion && takesRoom {
 			count++
 		}
 	}
@@ -143,7 +145,8 @@ func (p *pass) explain(a *attempt, pod *corev1.Pod, budgets []*budget) {
 
 func (p *pass) block(pod *corev1.Pod, blocker Blocker) {
 	blocker.Pod = podName(pod)
-	if isShortOfPods := blocker.CanClear && !blocker.Expected && blocker.Required > 0; isShortOfPods && p.isBehind(p.workloadOf(pod)) {
+	isShortOfPods := blocker.CanClear && !blocker.Expected && blocker.Required > 0
+	if isShortOfPods && p.isBehind(p.workloadOf(pod)) {
 		blocker.Queued = true
 	}
 	if w := p.workloadOf(pod); w != nil {

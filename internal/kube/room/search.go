@@ -162,7 +162,8 @@ func (s *Search) place(ctx context.Context, client kubernetes.Interface, leaving
 	}
 	tried := 0
 	for _, node := range s.nodes {
-		if node.Name == leaving || !isOpen(node) || s.fleet.Leaving[cluster.InstanceID(node)] || !admits(node, tenant) {
+		stays := node.Name != leaving && !s.fleet.Leaving[cluster.InstanceID(node)]
+		if !stays || !isOpen(node) || !admits(node, tenant) {
 			continue
 		}
 		if tried++; tried > mostTried {
