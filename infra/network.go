@@ -12,7 +12,8 @@ import (
 
 func (in *Installation) addNetwork() {
 	network := in.cfg.Network
-	if in.securityGroups = *jsii.Strings(network.SecurityGroupIDs...); !network.OwnsSecurityGroup() {
+	in.securityGroups = *jsii.Strings(network.SecurityGroupIDs...)
+	if !network.OwnsSecurityGroup() {
 		return
 	}
 	group := awsec2.NewCfnSecurityGroup(in.Construct, new("SecurityGroup"), &awsec2.CfnSecurityGroupProps{

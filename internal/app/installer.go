@@ -48,7 +48,8 @@ func (in installer) serveStack(ctx context.Context, request cfn.Event) (nothing,
 	answer, id := cfn.NewResponse(&request), in.Config.StackName()
 	isDelete := request.RequestType == cfn.RequestDelete
 	err := in.work(ctx, isDelete)
-	switch answer.Status, answer.PhysicalResourceID = cfn.StatusSuccess, id; {
+	answer.Status, answer.PhysicalResourceID = cfn.StatusSuccess, id
+	switch {
 	case isDelete && request.PhysicalResourceID != id:
 		// It was never made. What failed then would fail now, and so would the stack's rollback.
 		answer.PhysicalResourceID = request.PhysicalResourceID

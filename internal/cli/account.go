@@ -41,7 +41,8 @@ func (s *session) loadAWS(ctx context.Context) (aws.Config, error) {
 }
 
 func (s *session) connect(ctx context.Context) (a account, err error) {
-	if a.names.Name = s.name; s.name == "" {
+	a.names.Name = s.name
+	if s.name == "" {
 		if a.names, err = loadConfig(ctx, s.configPath); errors.Is(err, fs.ErrNotExist) {
 			return a, usageError(fmt.Sprintf("there is no %s to say which installation is meant; give --name or --config", s.configPath))
 		} else if err != nil {

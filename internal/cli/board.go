@@ -58,7 +58,8 @@ func (b *board) newRow() *row {
 	r.content.Store(&rowContent{})
 	fill := mpb.BarFillerFunc(func(w io.Writer, stats decor.Statistics) error {
 		content := r.content.Load()
-		if stats.Current, stats.Total = int64(content.done), int64(content.total); content.total == 0 {
+		stats.Current, stats.Total = int64(content.done), int64(content.total)
+		if content.total == 0 {
 			return nil
 		}
 		return style.Fill(w, stats)

@@ -74,7 +74,8 @@ func (s *session) replace(ctx context.Context, a account, names []string, flags 
 		return response, errors.New("nothing was replaced; --yes skips the question")
 	}
 	started, err := a.replace(ctx, request, "start")
-	if response.Replacements = started.Replacements; err == nil && flags.wait {
+	response.Replacements = started.Replacements
+	if err == nil && flags.wait {
 		response.Replacements, err = s.awaitReplacements(ctx, a, request, started.Replacements)
 	}
 	for _, r := range response.Replacements {
@@ -93,7 +94,8 @@ func (s *session) previewReplacement(ctx context.Context, a account, plan *admin
 	}
 	response, blocks := a.console(ctx, "drainer", admin.Request{Verb: "plan", Instance: plan.Instance})
 	var loses error
-	if plan.Drain = response.Plan; blocks == nil {
+	plan.Drain = response.Plan
+	if blocks == nil {
 		printPlan(s.progress, plan.Drain)
 		blocks, loses = harmOf(plan.Drain)
 	} else {

@@ -161,7 +161,8 @@ func (a account) replayLetter(ctx context.Context, replay *Replay) error {
 	if parseErr != nil {
 		replay.Reason = cmp.Or(replay.Reason, parseErr.Error())
 	}
-	if replay.Reason = cmp.Or(replay.Reason, "it was received too often without being served"); parsed.Hook == nil {
+	replay.Reason = cmp.Or(replay.Reason, "it was received too often without being served")
+	if parsed.Hook == nil {
 		return nil
 	}
 	replay.Instance = parsed.Hook.InstanceID

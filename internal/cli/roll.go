@@ -33,7 +33,8 @@ func (s *session) rollCommand() *cobra.Command {
 		cmd := &cobra.Command{
 			Use: verb[0] + " [GROUP...]", Short: verb[1], Example: "  drainctl roll " + verb[2], Args: cobra.ArbitraryArgs,
 			RunE: func(cmd *cobra.Command, groups []string) error {
-				if request.Groups = groups; cmd.Flags().Changed("to") && !versionPattern.MatchString(request.To) {
+				request.Groups = groups
+				if cmd.Flags().Changed("to") && !versionPattern.MatchString(request.To) {
 					return usageError("--to takes a version's number, such as 3, or lt-0123456789abcdef0:3 for another template")
 				}
 				return s.roll(cmd.Context(), request, wait)

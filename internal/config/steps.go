@@ -91,7 +91,8 @@ func (s *Steps) readStep(v value, phase Phase, longestCall time.Duration) error 
 	case slices.ContainsFunc(s.In(phase), func(other Step) bool { return other.Name == step.Name }):
 		return v.refuse(fmt.Sprintf("the name %q is used twice in this phase; change one", step.Name))
 	}
-	if step.Stop = onFailure == "stop"; step.Timeout == 0 {
+	step.Stop = onFailure == "stop"
+	if step.Timeout == 0 {
 		step.Timeout = 5 * time.Minute
 		if step.Lambda != "" {
 			step.Timeout = min(step.Timeout, longestCall)

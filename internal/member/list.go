@@ -88,7 +88,9 @@ func describe(settings config.Group, slot string, items volume.Set) admin.Member
 		for _, item := range items {
 			if item.Device != wanted.Device {
 				continue
-			} else if v.IDs = append(v.IDs, item.ID); len(v.IDs) == 1 {
+			}
+			v.IDs = append(v.IDs, item.ID)
+			if len(v.IDs) == 1 {
 				v.Shape, v.AllTags, v.Keep = item.Shape, item.Tags, item.Keep
 			}
 		}

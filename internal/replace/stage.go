@@ -110,7 +110,8 @@ func (r *run) terminateOld(ctx context.Context) (waiting string, err error) {
 }
 
 func (r *run) giveUp(ctx context.Context, why string) error {
-	if r.item.TerminatedAt = (time.Time{}); r.item.NewFirst {
+	r.item.TerminatedAt = time.Time{}
+	if r.item.NewFirst {
 		return r.enter(ctx, store.Undoing, why)
 	}
 	return r.enter(ctx, store.NotReplaced, why)

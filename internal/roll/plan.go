@@ -185,7 +185,8 @@ func (p *pass) preflight(ctx context.Context, settings config.Group, plan *group
 		return fmt.Errorf("planning %s: %w", settings.Name, cluster.Explain(err))
 	}
 	found.Notes = append(plan.Notes, found.Notes...)
-	if plan.Findings = found; p.isReadOnly() {
+	plan.Findings = found
+	if p.isReadOnly() {
 		if plan.NoRoom, err = p.whyNoRoom(ctx, *plan); err != nil {
 			plan.Notes = append(plan.Notes, "whether the new nodes can hold the pods is unknown: "+err.Error())
 		}

@@ -46,7 +46,8 @@ func (c *command) resume(context.Context) error {
 	}
 	for _, name := range groups {
 		roll := c.rolls.Of(name)
-		switch roll.Auto = false; {
+		roll.Auto = false
+		switch {
 		case roll.PausedFor == store.ForPromotion:
 			c.acted(name, "not resumed: "+roll.Reason)
 		case c.move(name, unpaused, "") || c.move(name, resumed, ""):

@@ -168,7 +168,8 @@ func awaitsPromotion(roll store.Roll, settings config.Group) bool {
 // planCanary gives the next refresh a canary, unless the roll has passed one. A canary that was cut short is begun again.
 func planCanary(roll *store.Roll, settings config.Roll, toReplace int, prefs *types.RefreshPreferences) {
 	canary := &roll.Canary
-	if canary.Alone = false; settings.Canary == 0 || canary.Passed {
+	canary.Alone = false
+	if settings.Canary == 0 || canary.Passed {
 		return
 	}
 	size := (toReplace*settings.Canary + 99) / 100

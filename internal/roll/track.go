@@ -95,7 +95,8 @@ func (p *pass) count(settings config.Group) {
 		return
 	}
 	if canary.OutAt.IsZero() {
-		if canary.OutAt = time.Now(); !canary.Alone {
+		canary.OutAt = time.Now()
+		if !canary.Alone {
 			canary.Until = canary.OutAt.Add(settings.Roll.CanaryTime)
 		}
 	}
@@ -187,7 +188,8 @@ func (p *pass) watch(settings config.Group, refreshes []asg.Refresh) {
 		roll.Reason = "paused, because " + suspension
 	case refresh.IsRunning():
 		p.noteSuspension(group, "")
-		if roll.Reason = refresh.Reason; refresh.Status == types.InstanceRefreshStatusBaking {
+		roll.Reason = refresh.Reason
+		if refresh.Status == types.InstanceRefreshStatusBaking {
 			roll.Reason = baking
 		}
 	case refresh.Status == types.InstanceRefreshStatusSuccessful && settings.Attachments.Spares:

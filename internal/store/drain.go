@@ -73,7 +73,8 @@ func (d *Drain) Pause(paused bool) {
 
 // Freeze stops the node's timers as of when the freeze began, which the node may have slept through.
 func (d *Drain) Freeze(since time.Time) {
-	if d.Frozen = true; !d.PausedAt.IsZero() {
+	d.Frozen = true
+	if !d.PausedAt.IsZero() {
 		return
 	}
 	d.PausedAt = since

@@ -220,7 +220,8 @@ func newGroup(described types.AutoScalingGroup) Group {
 	}
 	group.Subnet, _, _ = strings.Cut(aws.ToString(described.VPCZoneIdentifier), ",")
 	group.add(described.Instances)
-	if group.Weighted = isWeighted(described); group.Weighted {
+	group.Weighted = isWeighted(described)
+	if group.Weighted {
 		group.Desired = 0
 		for _, m := range group.Members {
 			if m.Counts() {

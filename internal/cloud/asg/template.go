@@ -41,7 +41,8 @@ func (c *Client) Template(ctx context.Context, spec scalingtypes.LaunchTemplateS
 	}
 	spec.Version = &template.Version
 	resolved, err := c.describeTemplate(ctx, spec, true)
-	if template.AliasImage = resolved.Image; err != nil {
+	template.AliasImage = resolved.Image
+	if err != nil {
 		err = fmt.Errorf("resolving %s (a parameter of your own must be in roll.imageParameters): %w", template.Image, err)
 	}
 	return template, err
@@ -94,7 +95,8 @@ func (c *Client) describeTemplate(ctx context.Context, spec scalingtypes.LaunchT
 	template := Template{ID: aws.ToString(found.LaunchTemplateId), Version: strconv.FormatInt(aws.ToInt64(found.VersionNumber), 10)}
 	if data := found.LaunchTemplateData; data != nil {
 		template.Image, template.InstanceType = aws.ToString(data.ImageId), string(data.InstanceType)
-		if template.hasInterfaces = len(data.NetworkInterfaces) > 0; data.IamInstanceProfile != nil {
+		template.hasInterfaces = len(data.NetworkInterfaces) > 0
+		if data.IamInstanceProfile != nil {
 			template.Profile = path.Base(cmp.Or(aws.ToString(data.IamInstanceProfile.Arn), aws.ToString(data.IamInstanceProfile.Name)))
 		}
 	}

@@ -91,7 +91,8 @@ func (c Client) advance(ctx context.Context, pace *rate.Limiter, listing *store.
 			return err
 		}
 		for _, group := range chunk {
-			if listing.Cursor = arnOf(group); slices.Contains(owners[listing.Cursor], c.Cluster) {
+			listing.Cursor = arnOf(group)
+			if slices.Contains(owners[listing.Cursor], c.Cluster) {
 				listing.Found = append(listing.Found, listing.Cursor)
 			}
 		}

@@ -85,7 +85,8 @@ func EachNode(ctx context.Context, client kubernetes.Interface, visit func(*core
 				return nil
 			}
 		}
-		if options.Continue = page.Continue; page.Continue == "" {
+		options.Continue = page.Continue
+		if page.Continue == "" {
 			return nil
 		}
 	}

@@ -162,10 +162,12 @@ func (d *Drain) collect() {
 	d.mu.Unlock()
 	for _, answer := range answers {
 		a := answer.attempt
-		if a.byWebhook = isWebhooksRefusal(answer.err); a.byWebhook && a.method == evict && !a.discarded {
+		a.byWebhook = isWebhooksRefusal(answer.err)
+		if a.byWebhook && a.method == evict && !a.discarded {
 			d.noteRefusal()
 		}
-		if a.verdict = judge(answer.err); a.verdict == accepted && a.backoff == slowTimer {
+		a.verdict = judge(answer.err)
+		if a.verdict == accepted && a.backoff == slowTimer {
 			d.retryDenied()
 		}
 		switch {

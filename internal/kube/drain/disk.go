@@ -86,7 +86,8 @@ func (v *view) prefetchDisk(ctx context.Context, name types.NamespacedName) (tak
 	isOncePod := read.pvc != nil && slices.Contains(read.pvc.Spec.AccessModes, corev1.ReadWriteOncePod)
 	read.isHeld = isOncePod || (read.isExclusive() && slices.ContainsFunc(v.leaving, read.isAttachedTo))
 	return func() {
-		if v.disks[name] = read; read.pvc != nil && read.pvc.Spec.VolumeName != "" && !v.isKept(name) {
+		v.disks[name] = read
+		if read.pvc != nil && read.pvc.Spec.VolumeName != "" && !v.isKept(name) {
 			v.foundVolume(read.pvc.Spec.VolumeName)
 		}
 	}, err
@@ -136,7 +137,8 @@ func PVCsOn(ctx context.Context, client kubernetes.Interface, machines ...Machin
 				pvcs = append(pvcs, name.String())
 			}
 		}
-		if options.Continue = page.Continue; page.Continue == "" {
+		options.Continue = page.Continue
+		if page.Continue == "" {
 			return pvcs, nil
 		}
 	}

@@ -60,7 +60,8 @@ func (v *view) prefetchServices(ctx context.Context, pods []*corev1.Pod) error {
 			}
 			found = append(found, local)
 		}
-		if options.Continue = page.Continue; page.Continue == "" {
+		options.Continue = page.Continue
+		if page.Continue == "" {
 			v.services = found
 			return nil
 		}

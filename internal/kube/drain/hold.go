@@ -65,7 +65,8 @@ func (p *pass) isNeeded(pod *corev1.Pod, w *workload, f fate) bool {
 	default:
 		return false
 	}
-	if w.siblingAt = cmp.Or(w.siblingAt, p.now); len(others)+len(coming) > 0 {
+	w.siblingAt = cmp.Or(w.siblingAt, p.now)
+	if len(others)+len(coming) > 0 {
 		w.siblingAt = p.now
 	}
 	if unplaced >= 0 && len(f.localPVCs) > 0 && isUnschedulableForAVolume(hoped[unplaced]) {

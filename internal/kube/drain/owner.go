@@ -98,7 +98,8 @@ func (v *view) readWorkload(ctx context.Context, id WorkloadID) (*workload, erro
 func (v *view) reread(ctx context.Context, w *workload) (takeIn func(), err error) {
 	fresh, err := v.readWorkload(ctx, w.id)
 	return func() {
-		if w.readAt = time.Now(); fresh == nil {
+		w.readAt = time.Now()
+		if fresh == nil {
 			w.replicas = 0
 		} else {
 			w.ownerSpec = fresh.ownerSpec

@@ -48,7 +48,8 @@ func (p *pass) isPaced(pod *corev1.Pod, w *workload, f fate) bool {
 			blocker = p.keepAllowance(w)
 		}
 	}
-	if blocker.CanClear = true; blocker.Reason != "" {
+	blocker.CanClear = true
+	if blocker.Reason != "" {
 		p.block(pod, blocker)
 	}
 	return blocker.Reason != ""
@@ -81,7 +82,8 @@ func (p *pass) yieldBudget(w *workload, b *budget) Blocker {
 	}
 	names := budgetNames([]*budget{b})
 	blocker := Blocker{Budgets: names, Queued: true, Healthy: int(b.Status.CurrentHealthy), Required: int(b.Status.DesiredHealthy)}
-	if blocker.Reason = "earlier nodes come first under budget " + names[0]; first == 0 {
+	blocker.Reason = "earlier nodes come first under budget " + names[0]
+	if first == 0 {
 		blocker.Reason = fmt.Sprintf("budget %s allows no disruption until the pods that are down are back", names[0])
 	}
 	return blocker
@@ -144,7 +146,8 @@ func (p *pass) keepAllowance(w *workload) Blocker {
 	w.relyOn(len(w.members()) < w.replicas)
 	reason := fmt.Sprintf("%s may have %d of its %d pods down, and ", w.id, s.allowance, w.replicas)
 	blocker := Blocker{Healthy: len(serving), Required: w.replicas - s.allowance, Queued: len(pace.Ahead) > 0, Expected: true}
-	if blocker.Reason = reason + "earlier nodes come first"; s.isEarliest {
+	blocker.Reason = reason + "earlier nodes come first"
+	if s.isEarliest {
 		blocker.Reason = reason + "waits for those that are on their way"
 	}
 	return blocker
@@ -156,7 +159,8 @@ func (p *pass) isMending(w *workload) bool {
 	isComing := func(pod *corev1.Pod) bool { return p.policy.Pace.isOnItsWay(pod) && !p.waitsForUs(pod, w, future) }
 	isStopping := func(pod *corev1.Pod) bool { return p.isLeaving(pod) && !isStuck(pod) }
 	isShort := len(p.staying(w)) < w.replicas
-	if w.shortSince = cmp.Or(w.shortSince, p.now); !isShort || slices.ContainsFunc(w.members(), isStopping) {
+	w.shortSince = cmp.Or(w.shortSince, p.now)
+	if !isShort || slices.ContainsFunc(w.members(), isStopping) {
 		w.shortSince = time.Time{}
 	}
 	// A pod that is not created within a moment is not on its way, unless an earlier node may be awaiting it.

@@ -98,7 +98,8 @@ func (d *Drain) Pass(ctx context.Context, policy Policy) (Status, error) {
 	if prefetchErr == nil && d.budgets != nil {
 		p.index = d.selectors.index(d.budgets.items(), pods)
 	}
-	if d.gather = 0; policy.Pace != nil && len(policy.Pace.Ahead) > 0 {
+	d.gather = 0
+	if policy.Pace != nil && len(policy.Pace.Ahead) > 0 {
 		d.gather = gatherBehind
 		p.prefetchBudgetPods(ctx, pods)
 	}

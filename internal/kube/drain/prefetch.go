@@ -84,7 +84,8 @@ func (v *view) read(ctx context.Context, due reads) {
 		reading.Go(func() {
 			takeIn, err := read(ctx)
 			results <- func() {
-				if v.setbacks[key] = (setback{err, time.Now()}); err == nil {
+				v.setbacks[key] = setback{err, time.Now()}
+				if err == nil {
 					takeIn()
 				}
 			}

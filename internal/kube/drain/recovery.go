@@ -65,7 +65,8 @@ func (d *Drain) Unrecovered(ctx context.Context, recovery Recovery) ([]Blocker, 
 			}
 			blocker.Reason = fmt.Sprintf("%s may yet replace its pod, and is given a moment to show that", w.id)
 		case missing:
-			if awaited.QuietSince = (time.Time{}); awaited.RunsOnce && recovery.OutOfTime {
+			awaited.QuietSince = time.Time{}
+			if awaited.RunsOnce && recovery.OutOfTime {
 				continue
 			}
 			w.relyOn(now.coming == 0 && !d.isStopping(w))

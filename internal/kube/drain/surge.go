@@ -119,7 +119,8 @@ func (d *Drain) restart(ctx context.Context, pod *corev1.Pod) {
 	const format = `{"metadata":{"uid":%q},"spec":{"template":{"metadata":{"annotations":{%q:%q}}}}}`
 	patch := fmt.Appendf(nil, format, w.id.UID, restartedFor, d.identity())
 	patched, err := d.client.AppsV1().Deployments(w.id.Namespace).Patch(ctx, w.id.Name, types.MergePatchType, patch, metav1.PatchOptions{})
-	if w.restart = (setback{at: time.Now()}); err != nil {
+	w.restart = setback{at: time.Now()}
+	if err != nil {
 		w.restart.err = fmt.Errorf("restarting %s: %w", w.id, err)
 	} else {
 		w.deployment, w.template = patched, patched.Spec.Template

@@ -41,7 +41,8 @@ func createdSince(pods []*corev1.Pod, since time.Time) []*corev1.Pod {
 func (t *Taken) add(pod *corev1.Pod, staying []*corev1.Pod, uncreated int, askedAt, now time.Time) {
 	isSameSecond := func(at time.Time) bool { return at.Unix() == now.Unix() }
 	if askedAt.IsZero() {
-		if t.Pods++; !isReady(pod) {
+		t.Pods++
+		if !isReady(pod) {
 			t.Unready++
 		}
 	}

@@ -96,7 +96,8 @@ func (p *play) run(queued []Roll) (end time.Duration) {
 		}
 		r := slices.MinFunc(active, func(a, b *rolling) int { return cmp.Compare(a.terminatedAt, b.terminatedAt) })
 		p.drain(r)
-		if r.gone, r.leftInBatch = r.gone+1, r.leftInBatch-1; r.gone == len(r.Nodes) {
+		r.gone, r.leftInBatch = r.gone+1, r.leftInBatch-1
+		if r.gone == len(r.Nodes) {
 			freeAt = r.endsAt + r.Group.Roll.BakeTime
 			active, end = slices.DeleteFunc(active, func(other *rolling) bool { return other == r }), max(end, freeAt)
 		} else if r.leftInBatch == 0 {

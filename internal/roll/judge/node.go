@@ -76,7 +76,8 @@ func (r *reading) cluster(ctx context.Context) error {
 	var fit []node
 	for _, m := range r.group.Members {
 		n := byInstance[m.InstanceID]
-		switch n.isInService = m.State == "InService"; {
+		n.isInService = m.State == "InService"
+		switch {
 		case !m.Counts() || !r.isNew(m.InstanceID) || r.machines[m.InstanceID].IsDying():
 		case n.isReady() && (n.isInService || !n.isStartingUp):
 			fit = append(fit, n)

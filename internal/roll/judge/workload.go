@@ -77,7 +77,8 @@ func (r *reading) suspects(ctx context.Context, sample []node) (suspects []*susp
 				s.isProven = true
 				return
 			}
-			if s.unsettled = append(s.unsettled, p); p.isBroken(now, Patience(r.Settings)) {
+			s.unsettled = append(s.unsettled, p)
+			if p.isBroken(now, Patience(r.Settings)) {
 				s.failing = append(s.failing, p)
 			}
 		})
@@ -190,7 +191,8 @@ func (r *reading) eachPod(ctx context.Context, namespace string, options metav1.
 				visit(p)
 			}
 		}
-		if options.Continue = page.Continue; page.Continue == "" {
+		options.Continue = page.Continue
+		if page.Continue == "" {
 			break
 		}
 	}

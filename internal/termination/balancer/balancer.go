@@ -65,7 +65,8 @@ type Drain struct {
 // Begin labels the Node, or returns what keeps it from doing so.
 func (e *Exit) Begin(ctx context.Context, drain Drain) (obstacle string) {
 	node := e.Node.Latest()
-	if e.polls.isQueued = false; node == nil || (cluster.IsExcluded(node) && !e.State.ExcludedAt.IsZero()) {
+	e.polls.isQueued = false
+	if node == nil || (cluster.IsExcluded(node) && !e.State.ExcludedAt.IsZero()) {
 		return ""
 	}
 	since := autoscalerTaintedAt(node)

@@ -126,7 +126,8 @@ func (e *Exit) readMemberships(ctx context.Context) error {
 		p.memberships = []targets.Membership{{Group: targets.Group{ARN: "the load balancers"}, Healthy: true, Others: others}}
 		return err
 	}
-	if p.known = false; time.Since(p.scanAt) > reuseLimit {
+	p.known = false
+	if time.Since(p.scanAt) > reuseLimit {
 		p.scanAt = time.Now()
 	}
 	groups, err := e.Targets.Groups(ctx)

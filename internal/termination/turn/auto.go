@@ -108,14 +108,16 @@ func joinWave(queue *store.Queue, instance string, ceiling int, leaving func() [
 		}
 		*wave = store.Wave{From: now}
 	}
-	if wave.Awaited--; wave.Awaited <= 0 {
+	wave.Awaited--
+	if wave.Awaited <= 0 {
 		wave.Awaited = len(slices.DeleteFunc(slices.Clone(leaving()), func(id string) bool {
 			return id == instance || queue.Holds(id) || queue.Place(id) >= 0 || queue.DoomedPlace(id) >= 0
 		}))
 		// Those that have asked and are not stored are not awaited.
 		wave.Awaited = max(0, wave.Awaited-unstored(*queue))
 	}
-	if wave.OpensAt = now; wave.Awaited > 0 {
+	wave.OpensAt = now
+	if wave.Awaited > 0 {
 		wave.OpensAt = now.Add(min(waveQuiet, wave.From.Add(waveLimit).Sub(now)))
 	}
 }
