@@ -18,7 +18,9 @@ import (
 )
 
 // newFunction adds a function with its role, log, queue, sweep and access to the cluster. It returns the sweep's rule too.
-func (in *Installation) newFunction(id, program string, timing config.Timing) (function awslambda.Function, sweep awsevents.Rule, err error) {
+func (in *Installation) newFunction(
+	id, program string, timing config.Timing,
+) (function awslambda.Function, sweep awsevents.Rule, err error) {
 	name := in.cfg.Resource(program)
 	logs := awslogs.NewLogGroup(in.Construct, new(id+"Logs"), &awslogs.LogGroupProps{
 		LogGroupName: new("/aws/lambda/" + name), RemovalPolicy: awscdk.RemovalPolicy_DESTROY,

@@ -23,7 +23,8 @@ func (in *Installation) addHooks() {
 	if in.cfg.Discover {
 		// It stands for the discovered groups' hooks, and deletes them when it is deleted.
 		awscdk.NewCustomResource(in.Construct, new("DiscoveredHooks"), &awscdk.CustomResourceProps{
-			ServiceToken: in.Replacer.FunctionArn(), ResourceType: new("Custom::DiscoveredHooks"), ServiceTimeout: duration(10 * time.Minute),
+			ServiceToken: in.Replacer.FunctionArn(), ResourceType: new("Custom::DiscoveredHooks"),
+			ServiceTimeout: duration(10 * time.Minute),
 		}).Node().AddDependency(servants)
 	}
 	if !in.cfg.Hooks {

@@ -17,8 +17,9 @@ func (in *Installation) addMonitoring(b blueprint.Blueprint) {
 		awscloudwatch.NewCfnAlarm(constructs.NewConstruct(in.Construct, new(alarm.Name+"Alarm")), new("Resource"), in.alarmProps(alarm))
 	}
 	if in.cfg.Alerts.Dashboard {
+		dashboardScope := constructs.NewConstruct(in.Construct, new("Dashboard"))
 		// Dashboards are global, so the name has the Region in it.
-		awscloudwatch.NewCfnDashboard(constructs.NewConstruct(in.Construct, new("Dashboard")), new("Resource"), &awscloudwatch.CfnDashboardProps{
+		awscloudwatch.NewCfnDashboard(dashboardScope, new("Resource"), &awscloudwatch.CfnDashboardProps{
 			DashboardName: new(in.cfg.Resource(*awscdk.Stack_Of(in.Construct).Region())), DashboardBody: new(b.Dashboard()),
 		})
 	}
@@ -51,7 +52,9 @@ func (in *Installation) alarmProps(alarm blueprint.Alarm) *awscloudwatch.CfnAlar
 		props.Dimensions, props.Period = dimensions(m), period
 		return props
 	}
-	queries := []any{&awscloudwatch.CfnAlarm_MetricDataQueryProperty{Id: new("result"), Expression: &alarm.Expression, ReturnData: new(true)}}
+	queries := []any{&awscloudwatch.CfnAlarm_MetricDataQueryProperty{
+		Id: new("result"), Expression: &alarm.Expression, ReturnData: new(true),
+	}}
 	for _, m := range alarm.Metrics {
 		queries = append(queries, &awscloudwatch.CfnAlarm_MetricDataQueryProperty{
 			Id: &m.ID, ReturnData: new(false), MetricStat: &awscloudwatch.CfnAlarm_MetricStatProperty{

@@ -38,7 +38,8 @@ func Replacer(env Environment) lambda.Handler {
 	mover := member.Mover{Checker: checker, Installation: cfg.Name, Groups: cfg.Groups, Alerts: r.Alerts, Log: r.Log}
 	roller := &roll.Roller{
 		Installation: cfg.Name, Groups: cfg.Groups, MaxGroups: cfg.RollMaxGroups, MaxConcurrent: cfg.MaxConcurrent,
-		Hook: cfg.TerminateHook(), Hooks: func(g config.Group) []event.HookSpec { return event.Hooks(cfg, g) }, Timing: r.Timing, Judge: verdicts,
+		Hook: cfg.TerminateHook(), Hooks: func(g config.Group) []event.HookSpec { return event.Hooks(cfg, g) },
+		Timing: r.Timing, Judge: verdicts,
 		Lifecycle: r.Lifecycle, Health: checker, Cluster: env.Cluster, Table: r.Table, Alerts: r.Alerts, Log: r.Log, Mover: mover,
 	}
 	flow := &launch.Flow{

@@ -47,6 +47,7 @@ func (env Environment) checker(r *runner.Runner) health.Checker {
 
 func (env Environment) targets(table *store.Table) targets.Client {
 	return targets.Client{
-		ELB: elasticloadbalancingv2.NewFromConfig(env.AWS), Table: table, Cluster: env.Config.Cluster.Name, Named: env.Config.TargetGroups(),
+		ELB: elasticloadbalancingv2.NewFromConfig(env.AWS), Table: table,
+		Cluster: env.Config.Cluster.Name, Named: env.Config.TargetGroups(),
 	}
 }

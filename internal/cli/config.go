@@ -37,7 +37,8 @@ func (s *session) configCommand() *cobra.Command {
 		// Effective settings are compared, so comments, order and defaults that are spelt out make no difference.
 		local, fileErr := s.effectiveFile(ctx)
 		if local != "" {
-			d.File, d.Differs, d.Diff = s.configPath, local != deployed.Config, udiff.Unified("deployed", s.configPath, deployed.Config, local)
+			d.File, d.Differs = s.configPath, local != deployed.Config
+			d.Diff = udiff.Unified("deployed", s.configPath, deployed.Config, local)
 		}
 		if s.json {
 			if d.Config, err = sigsyaml.YAMLToJSON([]byte(deployed.Config)); err != nil {

@@ -53,7 +53,8 @@ func (s *session) freezeCommand() *cobra.Command {
 			}
 			said = append([]string{
 				"Everything is " + freeze.String(),
-				"No eviction, roll, replacement or heal starts. Held instances keep their heartbeats, and their deadlines wait.", exemptions,
+				"No eviction, roll, replacement or heal starts. Held instances keep their heartbeats, and their deadlines wait.",
+				exemptions,
 			}, said...)
 			rolls, err := a.reconcile(ctx)
 			// Once the command has returned, no node is about to evict on an older reading.

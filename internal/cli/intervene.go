@@ -43,7 +43,8 @@ func (a account) intervene(ctx context.Context, hook event.Hook, seen store.Reco
 		}
 		if !record.IsHeld() {
 			record = store.Record{
-				Revision: record.Revision, InstanceID: hook.InstanceID, Group: hook.Group, Transition: hook.Transition, StartedAt: time.Now(),
+				Revision: record.Revision, InstanceID: hook.InstanceID, Group: hook.Group,
+				Transition: hook.Transition, StartedAt: time.Now(),
 			}
 		}
 		what, err := change(&record)

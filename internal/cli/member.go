@@ -35,7 +35,8 @@ func (a account) member(ctx context.Context, name string) (admin.Member, []admin
 			return member, members, nil
 		}
 	}
-	return admin.Member{}, members, cmp.Or(err, fmt.Errorf("there is no member %.255q; there are: %s", name, cmp.Or(clip.Names(names, 0), "none")))
+	known := cmp.Or(clip.Names(names, 0), "none")
+	return admin.Member{}, members, cmp.Or(err, fmt.Errorf("there is no member %.255q; there are: %s", name, known))
 }
 
 func (s *session) listMembers(ctx context.Context, a account, _ []string) error {
@@ -63,7 +64,8 @@ func (s *session) listMembers(ctx context.Context, a account, _ []string) error 
 			last = clip.Span(time.Since(m.Snapshots[0].At)) + " ago, " + string(m.Snapshots[0].State)
 		}
 		if m.Quorum.Name != "" {
-			canGo = fmt.Sprintf("%s (%d/%d well)", map[bool]string{true: "yes", false: "no"}[m.WhyNeeded == ""], m.Quorum.Well, m.Quorum.Seats)
+			answer := map[bool]string{true: "yes", false: "no"}[m.WhyNeeded == ""]
+			canGo = fmt.Sprintf("%s (%d/%d well)", answer, m.Quorum.Well, m.Quorum.Seats)
 		}
 		row := []string{m.Name, m.Instance, m.Zone, strings.Join(volumes, ","), m.Address, probe, last, canGo, strings.Join(m.Spares, ",")}
 		for i := range row {
@@ -89,7 +91,8 @@ func (s *session) listSnapshots(ctx context.Context, a account, arguments []stri
 	rows := [][]string{{"SNAPSHOT", "DEVICE", "VOLUME", "AGE", "STATE", "MEMBER WAS"}}
 	for _, one := range member.Snapshots {
 		was := map[bool]string{true: "well", false: "not known to be well"}[one.Good]
-		rows = append(rows, []string{one.ID, one.Device, one.Volume, clip.Span(time.Since(one.At)), string(one.State) + " " + one.Message, was})
+		age := clip.Span(time.Since(one.At))
+		rows = append(rows, []string{one.ID, one.Device, one.Volume, age, string(one.State) + " " + one.Message, was})
 	}
 	printTable(s.out, rows)
 	return nil

@@ -15,7 +15,8 @@ import (
 )
 
 func (s *session) planCommand() *cobra.Command {
-	return s.command("plan INSTANCE", "Show what a drain would do, and change nothing", "plan ip-10-0-1-17.ec2.internal", cobra.ExactArgs(1),
+	const short = "Show what a drain would do, and change nothing"
+	return s.command("plan INSTANCE", short, "plan ip-10-0-1-17.ec2.internal", cobra.ExactArgs(1),
 		func(ctx context.Context, a account, arguments []string) error {
 			id, err := a.resolve(ctx, arguments[0])
 			if err != nil {

@@ -38,7 +38,9 @@ func (s *session) rehearse(ctx context.Context, a account, group string, yes boo
 	return err
 }
 
-func (s *session) runRehearsal(ctx context.Context, a account, request admin.RehearseRequest, yes bool) (report admin.Rehearsal, err error) {
+func (s *session) runRehearsal(
+	ctx context.Context, a account, request admin.RehearseRequest, yes bool,
+) (report admin.Rehearsal, err error) {
 	if request.By, err = a.caller(ctx); err != nil {
 		return report, err
 	}
@@ -67,7 +69,8 @@ func (s *session) runRehearsal(ctx context.Context, a account, request admin.Reh
 		})
 	}
 	if ctx.Err() != nil {
-		const format = "stopped waiting. The replacer still terminates %s, and gives the group its size back; drainctl status shows how far it is"
+		const format = "stopped waiting. The replacer still terminates %s, and gives the group its size back; " +
+			"drainctl status shows how far it is"
 		err = fmt.Errorf(format, cmp.Or(report.Instance, "any instance that it has added"))
 	}
 	return report, err

@@ -144,7 +144,8 @@ func (a account) replayDeadLetters(ctx context.Context, drop bool) (replays []Re
 			}
 			err := a.replayLetter(ctx, &replay)
 			if err == nil && drop {
-				if _, err = client.DeleteMessage(ctx, &sqs.DeleteMessageInput{QueueUrl: &url, ReceiptHandle: letter.ReceiptHandle}); err == nil {
+				input := &sqs.DeleteMessageInput{QueueUrl: &url, ReceiptHandle: letter.ReceiptHandle}
+				if _, err = client.DeleteMessage(ctx, input); err == nil {
 					replay.Dropped = true
 					delete(receipts, replay.MessageID)
 				}

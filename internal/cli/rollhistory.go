@@ -48,7 +48,9 @@ func (a account) rollHistory(ctx context.Context, groups []string) (h RollHistor
 	}
 	h.Rolls, h.Freezes = append([]store.PastRoll{}, filed...), append([]store.Freeze{}, freezes...)
 	for group, roll := range latest {
-		if past := roll.Past(group); roll.State != "" && !slices.ContainsFunc(filed, func(p store.PastRoll) bool { return p.ID() == past.ID() }) {
+		past := roll.Past(group)
+		isFiled := slices.ContainsFunc(filed, func(p store.PastRoll) bool { return p.ID() == past.ID() })
+		if roll.State != "" && !isFiled {
 			h.Rolls = append(h.Rolls, past)
 		}
 	}

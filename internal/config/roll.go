@@ -44,7 +44,8 @@ const (
 
 func (r *Roll) check() error {
 	if r.Promote == Manual && r.Canary == 0 {
-		return errors.New("roll.promote: manual waits after the canary, and there is none; add roll.canary, such as 10%, or set promote: auto")
+		return errors.New("roll.promote: manual waits after the canary, and there is none; " +
+			"add roll.canary, such as 10%, or set promote: auto")
 	}
 	return nil
 }

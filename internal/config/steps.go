@@ -71,8 +71,9 @@ func (s *Steps) reader(functionTimeout time.Duration) reader {
 func (s *Steps) readStep(v value, phase Phase, longestCall time.Duration) error {
 	step, onFailure := Step{Phase: phase}, "stop"
 	err := keys{
-		"name":      text(&step.Name, `[\w-]{1,32}`, "up to 32 letters, digits, hyphens and underscores"),
-		"lambda":    text(&step.Lambda, `(arn:aws[a-z-]*:lambda:[a-z0-9-]+:\d{12}:function:)?[\w-]{1,64}(:[\w-]+)?`, "a function's name or ARN"),
+		"name": text(&step.Name, `[\w-]{1,32}`, "up to 32 letters, digits, hyphens and underscores"),
+		"lambda": text(&step.Lambda, `(arn:aws[a-z-]*:lambda:[a-z0-9-]+:\d{12}:function:)?[\w-]{1,64}(:[\w-]+)?`,
+			"a function's name or ARN"),
 		"script":    scalar(like(`(?s).+`, "a shell script"), func(text string) bool { step.Script = text; return text != "" }),
 		"timeout":   duration(&step.Timeout, time.Second, 12*time.Hour),
 		"onFailure": choice(&onFailure, "stop", "continue"),
@@ -85,9 +86,11 @@ func (s *Steps) readStep(v value, phase Phase, longestCall time.Duration) error 
 	case step.Script != "" && phase == PostTerminate:
 		return v.refuse("a script cannot run on an instance that is off; use lambda, or an earlier phase")
 	case len(step.Script) > maxScriptBytes:
-		return v.refuse(fmt.Sprintf("the script is larger than the limit of %d KiB; have it call a file on the instance", maxScriptBytes>>10))
+		return v.refuse(fmt.Sprintf("the script is larger than the limit of %d KiB; have it call a file on the instance",
+			maxScriptBytes>>10))
 	case step.Lambda != "" && step.Timeout > longestCall:
-		return v.refuse("the call must fit in one of our invocations; set timeout to at most " + brief(longestCall) + ", half of functionTimeout")
+		return v.refuse("the call must fit in one of our invocations; " +
+			"set timeout to at most " + brief(longestCall) + ", half of functionTimeout")
 	case slices.ContainsFunc(s.In(phase), func(other Step) bool { return other.Name == step.Name }):
 		return v.refuse(fmt.Sprintf("the name %q is used twice in this phase; change one", step.Name))
 	}

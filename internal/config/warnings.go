@@ -80,7 +80,9 @@ func (c Config) attachmentWarnings() (warnings []string) {
 		first := slices.IndexFunc(c.Groups[:i], func(other Group) bool {
 			return overlap(g.Attachments.Interface.Tags, other.Attachments.Interface.Tags) ||
 				slices.ContainsFunc(g.Attachments.Volumes, func(ours Volume) bool {
-					return slices.ContainsFunc(other.Attachments.Volumes, func(theirs Volume) bool { return overlap(ours.Tags, theirs.Tags) })
+					return slices.ContainsFunc(other.Attachments.Volumes, func(theirs Volume) bool {
+						return overlap(ours.Tags, theirs.Tags)
+					})
 				})
 		})
 		if first >= 0 {

@@ -114,7 +114,10 @@ func (d Discoverer) each(ctx context.Context, names []string, work func(name str
 		for _, name := range batch {
 			working.Go(func() error {
 				err := work(name)
-				for attempt := 1; err != nil && attempt < attempts && runner.Sleep(ctx, time.Duration(attempt)*time.Second) == nil; attempt++ {
+				for attempt := 1; err != nil && attempt < attempts; attempt++ {
+					if runner.Sleep(ctx, time.Duration(attempt)*time.Second) != nil {
+						break
+					}
 					err = work(name)
 				}
 				mu.Lock()

@@ -34,7 +34,8 @@ func (d Discoverer) release(ctx context.Context, names, wanted, held []string, r
 		if err != nil {
 			d.Log.Warn("keeping the hooks for now", "group", group.Name, "step", "discover", "error", err)
 		}
-		busy[group.Name] = err != nil || slices.ContainsFunc(refreshes, asg.Refresh.IsInFlight) || rolls.Of(group.Name).State.IsUnderWay() ||
+		isRolling := slices.ContainsFunc(refreshes, asg.Refresh.IsInFlight) || rolls.Of(group.Name).State.IsUnderWay()
+		busy[group.Name] = err != nil || isRolling ||
 			slices.ContainsFunc(group.Members, func(m asg.Member) bool { return m.IsWaiting() || m.State == "Terminating" })
 	}
 	return d.each(ctx, slices.DeleteFunc(slices.Clone(names), func(name string) bool { return busy[name] }), func(name string) error {

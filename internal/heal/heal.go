@@ -142,7 +142,8 @@ func (h Healer) heal(ctx context.Context, g group, cutOff bool) error {
 			if m.Group != name {
 				continue
 			}
-			if failures[m.InstanceID] = min(history.Failures[m.InstanceID]+1, settings.Failures); failures[m.InstanceID] == settings.Failures {
+			failures[m.InstanceID] = min(history.Failures[m.InstanceID]+1, settings.Failures)
+			if failures[m.InstanceID] == settings.Failures {
 				candidate = m
 			}
 		}

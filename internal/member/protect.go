@@ -15,11 +15,16 @@ func (s *seating) protect(ctx context.Context) error {
 		return s.unprotect(ctx, s.group.Name, s.Seating)
 	}
 	for slot, seat := range s.Seating {
-		if instance := s.group.Member(seat.Instance); instance.State != "InService" || instance.Protected || s.machines[seat.Instance].IsDying() {
+		instance := s.group.Member(seat.Instance)
+		if instance.State != "InService" || instance.Protected || s.machines[seat.Instance].IsDying() {
 			continue
 		}
+		noteProtected := func(seating store.Seating, seat store.Seat) {
+			seat.Protected = true
+			seating[slot] = seat
+		}
 		// Stored first, so that a crash cannot leave a protection that nobody knows of.
-		if err := s.change(ctx, slot, func(seating store.Seating, seat store.Seat) { seat.Protected = true; seating[slot] = seat }); err != nil {
+		if err := s.change(ctx, slot, noteProtected); err != nil {
 			return err
 		} else if err := s.Lifecycle.Protect(ctx, s.group.Name, []string{seat.Instance}, true); err != nil {
 			return err

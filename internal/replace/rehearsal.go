@@ -48,7 +48,8 @@ func (r *run) launchExtra(ctx context.Context) (waiting string, err error) {
 	refusal, err := r.addInstance(ctx)
 	if err != nil && time.Since(r.item.StageAt) > launchPatience {
 		r.judge(launches, false, err.Error())
-		return "", r.leaveLarger(ctx, "its launch had no answer. If the group has gained an instance, run: "+fmt.Sprintf(takeBack, "", "ID"))
+		why := "its launch had no answer. If the group has gained an instance, run: " + fmt.Sprintf(takeBack, "", "ID")
+		return "", r.leaveLarger(ctx, why)
 	} else if err != nil {
 		return "", err
 	}
@@ -104,7 +105,8 @@ func (r *run) judgeRefusal(ctx context.Context, check, token string) error {
 	if r.hasFinding(check) {
 		return nil
 	}
-	answer, isKnown, err := r.Lifecycle.AnswerForNone(ctx, asg.Action{Group: r.item.Group, Hook: r.Hook, InstanceID: r.item.NewID, Token: token})
+	action := asg.Action{Group: r.item.Group, Hook: r.Hook, InstanceID: r.item.NewID, Token: token}
+	answer, isKnown, err := r.Lifecycle.AnswerForNone(ctx, action)
 	if err == nil {
 		r.judge(check, isKnown, answer)
 	}
@@ -202,7 +204,8 @@ func (r *run) judgeEcho(ctx context.Context) (isOver bool, err error) {
 		r.judge(comesBack, false, fmt.Sprintf("deliveries: %d, and no other within %s", echo.Deliveries, echoPatience))
 		return true, nil
 	}
-	r.judge(comesBack, echo.LongestGap < echoPatience, "put back for 1s, it took at most "+echo.LongestGap.Round(100*time.Millisecond).String())
+	longest := echo.LongestGap.Round(100 * time.Millisecond).String()
+	r.judge(comesBack, echo.LongestGap < echoPatience, "put back for 1s, it took at most "+longest)
 	r.judge(noRecursion, echo.Deliveries >= event.EchoDeliveries, fmt.Sprintf("%d of %d deliveries", echo.Deliveries, event.EchoDeliveries))
 	return true, nil
 }

@@ -66,7 +66,8 @@ func (r *run) awaitNew(ctx context.Context) (waiting string, err error) {
 	}
 	// An instance that is still launching cannot be terminated with a decrement. Its gate has the same timeout.
 	if waiting != "" && member.State == "InService" && age > r.settings.Launch.ReadyTimeout {
-		return "", r.enter(ctx, store.Undoing, fmt.Sprintf("the new instance %s was not fit after %s: %s", r.item.NewID, clip.Span(age), waiting))
+		why := fmt.Sprintf("the new instance %s was not fit after %s: %s", r.item.NewID, clip.Span(age), waiting)
+		return "", r.enter(ctx, store.Undoing, why)
 	} else if waiting != "" {
 		return "the new instance " + r.item.NewID + ": " + waiting, nil
 	}

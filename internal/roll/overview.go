@@ -45,7 +45,8 @@ func (c *command) describe(ctx context.Context, settings config.Group, row *admi
 	if plan.Target == "" {
 		row.Problem = plan.Obstacle(false)
 	}
-	row.InService = len(slices.DeleteFunc(slices.Clone(c.groups[row.Name].Members), func(m asg.Member) bool { return m.State != "InService" }))
+	isOut := func(m asg.Member) bool { return m.State != "InService" }
+	row.InService = len(slices.DeleteFunc(slices.Clone(c.groups[row.Name].Members), isOut))
 	hooks, err := c.Lifecycle.Hooks(ctx, row.Name)
 	for _, wanted := range c.Hooks(settings) {
 		if asg.FindHook(hooks, wanted.Name).Name == "" {

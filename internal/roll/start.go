@@ -174,7 +174,8 @@ func planCanary(roll *store.Roll, settings config.Roll, toReplace int, prefs *ty
 	}
 	size := (toReplace*settings.Canary + 99) / 100
 	*canary = store.Canary{Size: roll.Replaced() + size, Pods: canary.Pods, Alone: settings.Promote == config.Manual && size < toReplace}
-	prefs.CheckpointPercentages, prefs.CheckpointDelay = []int32{int32(settings.Canary), 100}, aws.Int32(int32(settings.CanaryTime.Seconds()))
+	prefs.CheckpointPercentages = []int32{int32(settings.Canary), 100}
+	prefs.CheckpointDelay = aws.Int32(int32(settings.CanaryTime.Seconds()))
 	if canary.Alone {
 		// A refresh ends at its last checkpoint.
 		prefs.CheckpointPercentages, prefs.CheckpointDelay, prefs.BakeTime = prefs.CheckpointPercentages[:1], aws.Int32(0), aws.Int32(0)

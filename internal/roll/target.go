@@ -46,7 +46,9 @@ func (t target) String() string {
 
 // isPartOf reports whether the target of that name has the version.
 func isPartOf(name string, version store.TemplateVersion) bool {
-	return slices.ContainsFunc(strings.Split(name, ", "), func(part string) bool { return strings.HasPrefix(part+" ", version.String()+" ") })
+	return slices.ContainsFunc(strings.Split(name, ", "), func(part string) bool {
+		return strings.HasPrefix(part+" ", version.String()+" ")
+	})
 }
 
 func (v *view) resolve(ctx context.Context, source asg.Source) (target, error) {
@@ -155,5 +157,6 @@ func (v *view) newerVersion(ctx context.Context, plan groupPlan) (string, error)
 	if err != nil || latest.Version == plan.template.Version {
 		return "", err
 	}
-	return fmt.Sprintf("the template has a version %s, and the group still points at version %s", latest.Version, plan.template.Version), nil
+	return fmt.Sprintf("the template has a version %s, and the group still points at version %s",
+		latest.Version, plan.template.Version), nil
 }

@@ -58,7 +58,10 @@ func (j *Job) AlertAndFollowUp(ctx context.Context, kind, text string, workloads
 	if j.Alert(ctx, kind, text); !slices.Contains(record.Announced, topic) {
 		return
 	}
-	page := store.Page{Kind: kind, InstanceID: record.InstanceID, Node: record.Node.Name, Group: record.Group, At: time.Now(), Workloads: workloads}
+	page := store.Page{
+		Kind: kind, InstanceID: record.InstanceID, Node: record.Node.Name, Group: record.Group,
+		At: time.Now(), Workloads: workloads,
+	}
 	if err := j.runner.Table.PutPage(ctx, page); err != nil {
 		j.Log().Warn("the alert will have no all-clear", "error", err)
 	}

@@ -19,7 +19,8 @@ func Concurrency(ctx context.Context, lambda *quota.Lambda, limit config.Concurr
 	switch {
 	case err != nil:
 		check.Detail = err.Error()
-		check.Remedy = "In a VPC with no NAT gateway, add an endpoint for lambda. Until then, maxConcurrent: auto drains four nodes at a time."
+		check.Remedy = "In a VPC with no NAT gateway, add an endpoint for lambda. " +
+			"Until then, maxConcurrent: auto drains four nodes at a time."
 	case ceiling < quota.MaxAtWork && limit.Auto:
 		check.Detail += fmt.Sprintf(", so %d nodes are drained at a time, and not %d", ceiling, quota.MaxAtWork)
 	case ceiling < quota.MaxAtWork, !limit.Percent && limit.Value >= concurrency/2:

@@ -40,7 +40,8 @@ func Cluster(ctx context.Context, opener cluster.Opener, cfg config.Config) []ad
 				"For a private endpoint, set network in drainer.yaml, and let its security groups reach the cluster's on port 443."))
 	}
 	checks = append(checks, admin.CheckOf("network path", nil, ""), admin.CheckOf("authentication", err,
-		"Map the function's role: keep cluster.accessEntry on, or add the aws-auth lines that drainctl rbac prints. Check cluster.name too."))
+		"Map the function's role: keep cluster.accessEntry on, or add the aws-auth lines that drainctl rbac prints. "+
+			"Check cluster.name too."))
 	if err != nil {
 		return checks
 	}

@@ -31,7 +31,8 @@ func (r Restorer) checkQuorum(ctx context.Context, wish Wish) (warnings []string
 	case m.Quorum.HasMajority():
 		return []string{"remove the member from its cluster first, and add it again afterwards (docs/stateful.md)"}, nil
 	case m.Probe == "ok" && wish.Blank:
-		return []string{"quorum " + m.Quorum.Name + " has no majority, and this member passes its probe: its data may be the best there is"}, nil
+		return []string{"quorum " + m.Quorum.Name + " has no majority, and this member passes its probe: " +
+			"its data may be the best there is"}, nil
 	}
 	for _, peer := range r.All {
 		if peer.Quorum.Name != m.Quorum.Name || peer.Name == m.Name || wish.Blank {

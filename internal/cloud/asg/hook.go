@@ -26,9 +26,11 @@ func (c *Client) Hooks(ctx context.Context, group string) ([]Hook, error) {
 	var hooks []Hook
 	for _, h := range out.LifecycleHooks {
 		hooks = append(hooks, Hook{
-			Name: aws.ToString(h.LifecycleHookName), Transition: aws.ToString(h.LifecycleTransition), DefaultResult: aws.ToString(h.DefaultResult),
-			Timeout:   time.Duration(aws.ToInt32(h.HeartbeatTimeout)) * time.Second,
-			TargetARN: aws.ToString(h.NotificationTargetARN), RoleARN: aws.ToString(h.RoleARN), Metadata: aws.ToString(h.NotificationMetadata),
+			Name: aws.ToString(h.LifecycleHookName), Transition: aws.ToString(h.LifecycleTransition),
+			DefaultResult: aws.ToString(h.DefaultResult),
+			Timeout:       time.Duration(aws.ToInt32(h.HeartbeatTimeout)) * time.Second,
+			TargetARN:     aws.ToString(h.NotificationTargetARN), RoleARN: aws.ToString(h.RoleARN),
+			Metadata: aws.ToString(h.NotificationMetadata),
 		})
 	}
 	return hooks, nil

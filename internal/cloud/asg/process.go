@@ -27,6 +27,7 @@ func (g Group) suspension(needed ...string) string {
 	if len(suspended) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("the group has suspended %s; run: aws autoscaling resume-processes --auto-scaling-group-name %s --scaling-processes %s",
+	return fmt.Sprintf("the group has suspended %s; "+
+		"run: aws autoscaling resume-processes --auto-scaling-group-name %s --scaling-processes %s",
 		strings.Join(suspended, " and "), shellescape.Quote(g.Name), strings.Join(suspended, " "))
 }

@@ -26,7 +26,8 @@ func (c *Client) Shapes(ctx context.Context, names []string) (map[string]Shape, 
 	for _, t := range out.InstanceTypes {
 		interfaces, addresses := aws.ToInt32(t.NetworkInfo.MaximumNetworkInterfaces), aws.ToInt32(t.NetworkInfo.Ipv4AddressesPerInterface)
 		shapes[string(t.InstanceType)] = Shape{
-			VCPUs: int64(aws.ToInt32(t.VCpuInfo.DefaultVCpus)), MiB: aws.ToInt64(t.MemoryInfo.SizeInMiB), Pods: int64(interfaces*(addresses-1) + 2),
+			VCPUs: int64(aws.ToInt32(t.VCpuInfo.DefaultVCpus)), MiB: aws.ToInt64(t.MemoryInfo.SizeInMiB),
+			Pods: int64(interfaces*(addresses-1) + 2),
 		}
 	}
 	return shapes, nil

@@ -119,7 +119,8 @@ func newSnapshot(s types.Snapshot) Snapshot {
 	tags := tagMap(s.Tags)
 	number := func(key string) int32 { n, _ := strconv.ParseInt(tags[key], 10, 32); return int32(n) }
 	return Snapshot{
-		ID: aws.ToString(s.SnapshotId), Group: tags[GroupTag], Slot: tags[slotTag], Volume: aws.ToString(s.VolumeId), Device: tags[deviceTag],
+		ID: aws.ToString(s.SnapshotId), Group: tags[GroupTag], Slot: tags[slotTag],
+		Volume: aws.ToString(s.VolumeId), Device: tags[deviceTag],
 		At: aws.ToTime(s.StartTime), State: s.State, Message: aws.ToString(s.StateMessage),
 		Good: tags[goodTag] == "true", Handover: tags[HandoverTag],
 		Shape: store.Shape{

@@ -64,7 +64,8 @@ func (r Routes) Unreachable(subnet string, services []string) []string {
 	}
 	return slices.DeleteFunc(slices.Clone(services), func(service string) bool {
 		return slices.ContainsFunc(r.endpoints, func(e types.VpcEndpoint) bool {
-			inReach := e.VpcEndpointType != types.VpcEndpointTypeGateway || slices.Contains(e.RouteTableIds, aws.ToString(table.RouteTableId))
+			inReach := e.VpcEndpointType != types.VpcEndpointTypeGateway ||
+				slices.Contains(e.RouteTableIds, aws.ToString(table.RouteTableId))
 			return inReach && strings.HasSuffix(aws.ToString(e.ServiceName), "."+service) && strings.EqualFold(string(e.State), "available")
 		})
 	})

@@ -126,11 +126,13 @@ func Explain(err error) error {
 	err = oneLine{err}
 	switch {
 	case apierrors.IsUnauthorized(err):
-		return fmt.Errorf("%w: the cluster does not know the function's role; check its access entry or aws-auth mapping, and cluster.name", err)
+		return fmt.Errorf("%w: the cluster does not know the function's role; "+
+			"check its access entry or aws-auth mapping, and cluster.name", err)
 	case apierrors.IsForbidden(err):
 		return fmt.Errorf("%w: apply deploy/rbac.yaml, and check that the role maps to the group asg-drainer", err)
 	case unreachable:
-		return fmt.Errorf("%w: the endpoint cannot be reached; check that it is up, and the route and security groups (the network key)", err)
+		return fmt.Errorf("%w: the endpoint cannot be reached; "+
+			"check that it is up, and the route and security groups (the network key)", err)
 	default:
 		return err
 	}

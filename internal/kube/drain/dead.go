@@ -69,7 +69,8 @@ func FreeOrphans(ctx context.Context, client kubernetes.Interface, instanceID, n
 		return err
 	}
 	for _, attachment := range stale {
-		err := attachments.Delete(ctx, attachment.Name, metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(attachment.UID))})
+		options := metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(attachment.UID))}
+		err := attachments.Delete(ctx, attachment.Name, options)
 		if err != nil && judge(err) != vanished {
 			return fmt.Errorf("deleting the attachment %s: %w", attachment.Name, err)
 		}

@@ -30,7 +30,8 @@ func namesOf(machines ...Machine) machineNames {
 // confine reports whether the selector matches no machine that stays.
 func (names machineNames) confine(selector *corev1.NodeSelector) bool {
 	confines := func(rule corev1.NodeSelectorRequirement) bool {
-		return rule.Operator == corev1.NodeSelectorOpIn && !slices.ContainsFunc(rule.Values, func(value string) bool { return !names[value] })
+		return rule.Operator == corev1.NodeSelectorOpIn &&
+			!slices.ContainsFunc(rule.Values, func(value string) bool { return !names[value] })
 	}
 	allowsOthers := func(term corev1.NodeSelectorTerm) bool {
 		return !slices.ContainsFunc(slices.Concat(term.MatchExpressions, term.MatchFields), confines)

@@ -81,7 +81,9 @@ func (d *Drain) outlookOf(known facts, f fate) Outlook {
 		if o.Effect == StaysUp && len(f.budgets) > 0 {
 			o.Text += ", within budget " + strings.Join(budgetNames(f.budgets), " and ")
 		}
-		here := len(slices.DeleteFunc(w.members(), func(other *corev1.Pod) bool { return !isReady(other) || !isOn(pod.Spec.NodeName)(other) }))
+		here := len(slices.DeleteFunc(w.members(), func(other *corev1.Pod) bool {
+			return !isReady(other) || !isOn(pod.Spec.NodeName)(other)
+		}))
 		together := min(here, w.replicas-1)
 		exceedsAllowance := len(f.budgets) == 0 && w.keepsCount() && together > w.allowance()
 		if o.Effect == StaysUp && exceedsAllowance {

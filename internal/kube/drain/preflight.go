@@ -129,7 +129,8 @@ func (p *preflight) examine(pod *corev1.Pod) {
 	}
 	for _, d := range known.disks {
 		if zones := d.allowed("/zone"); len(zones) > 0 {
-			found.ZonalVolumes = append(found.ZonalVolumes, fmt.Sprintf("%s (claim %s, in %s)", name, d.name.Name, strings.Join(zones, " or ")))
+			line := fmt.Sprintf("%s (claim %s, in %s)", name, d.name.Name, strings.Join(zones, " or "))
+			found.ZonalVolumes = append(found.ZonalVolumes, line)
 		}
 	}
 	p.examineBudgets(known, f)

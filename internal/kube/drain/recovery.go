@@ -71,7 +71,8 @@ func (d *Drain) Unrecovered(ctx context.Context, recovery Recovery) ([]Blocker, 
 			}
 			w.relyOn(now.coming == 0 && !d.isStopping(w))
 			blocker.Required, blocker.Scheduler = awaited.wanted(w), d.explainPending(w)
-			blocker.Reason = fmt.Sprintf("%s has %d %s, and had %d", w.id, now.available, w.availableWord(), blocker.Required) + w.whyNoPod()
+			blocker.Reason = fmt.Sprintf("%s has %d %s, and had %d",
+				w.id, now.available, w.availableWord(), blocker.Required) + w.whyNoPod()
 			if now.available >= blocker.Required {
 				blocker.Reason = fmt.Sprintf("%s has a replacement that is not %s", w.id, w.availableWord()) + w.whyNoPod()
 			}

@@ -139,7 +139,10 @@ func (p *pass) explain(a *attempt, pod *corev1.Pod, budgets []*budget) {
 	case a.verdict == overBudget, a.verdict == transient:
 		p.block(pod, Blocker{Reason: "the API server put the eviction off: " + a.message, CanClear: true})
 	case a.verdict == denied:
-		p.block(pod, Blocker{Reason: "the eviction was denied: " + a.message, Fix: "Check deploy/rbac.yaml and the cluster's admission rules."})
+		p.block(pod, Blocker{
+			Reason: "the eviction was denied: " + a.message,
+			Fix:    "Check deploy/rbac.yaml and the cluster's admission rules.",
+		})
 	}
 }
 

@@ -27,7 +27,10 @@ type node struct {
 }
 
 func (r *reading) nodeOf(full *corev1.Node) node {
-	n := node{name: full.Name, instance: cluster.InstanceID(full), readiness: cluster.Readiness(full), createdAt: full.CreationTimestamp.Time}
+	n := node{
+		name: full.Name, instance: cluster.InstanceID(full),
+		readiness: cluster.Readiness(full), createdAt: full.CreationTimestamp.Time,
+	}
 	n.changedAt = n.createdAt
 	for _, condition := range full.Status.Conditions {
 		if condition.Type == corev1.NodeReady {

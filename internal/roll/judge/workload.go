@@ -105,7 +105,8 @@ func (r *reading) judgeSuspect(s *suspect, siblings tally) {
 		if p.sign == "" {
 			r.find(fmt.Sprintf("pod %s is not Ready on the new node %s, while %s", p.name, p.node, well), p.since, Patience(r.Settings))
 		} else {
-			r.find(fmt.Sprintf("pod %s fails on the new node %s (%s), while %s", p.name, p.node, p.sign, well), p.since, r.Settings.Roll.Tolerance)
+			r.find(fmt.Sprintf("pod %s fails on the new node %s (%s), while %s", p.name, p.node, p.sign, well),
+				p.since, r.Settings.Roll.Tolerance)
 		}
 	}
 }

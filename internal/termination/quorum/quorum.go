@@ -88,7 +88,8 @@ func obstacle(quorum string, queue store.Queue, id string, census health.Census)
 	other := slices.IndexFunc(queue.Holders, func(holder store.Waiter) bool { return holder.Instance != id })
 	switch {
 	case other >= 0:
-		return Obstacle{Reason: fmt.Sprintf("quorum %s: the replacement of %s must pass its probe first", quorum, queue.Holders[other].Instance)}
+		const format = "quorum %s: the replacement of %s must pass its probe first"
+		return Obstacle{Reason: fmt.Sprintf(format, quorum, queue.Holders[other].Instance)}
 	case !census.CanSpare(id):
 		reason := fmt.Sprintf("quorum %s: without it only %d of %d members would be well", quorum, census.WellBesides(id), census.Seats)
 		return Obstacle{Reason: reason, Degraded: true}

@@ -82,7 +82,9 @@ func join(queue *store.Queue, waiter store.Waiter, ceiling int, now time.Time) (
 	queue.Join(waiter)
 	if now.Sub(queue.LastGrant) > absence && now.Sub(queue.LastLeave) > absence && !queue.IsDue(waiter.Instance, ceiling) {
 		before := *queue
-		queue.Waiters = slices.DeleteFunc(slices.Clone(queue.Waiters), func(w store.Waiter) bool { return before.IsDue(w.Instance, ceiling) })
+		queue.Waiters = slices.DeleteFunc(slices.Clone(queue.Waiters), func(w store.Waiter) bool {
+			return before.IsDue(w.Instance, ceiling)
+		})
 	}
 	return queue.IsDue(waiter.Instance, ceiling)
 }
