@@ -8,10 +8,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/sqs"
+
 	"github.com/asg-drainer/asg-drainer/internal/admin"
 	"github.com/asg-drainer/asg-drainer/internal/cloud/asg"
 	"github.com/asg-drainer/asg-drainer/internal/config"
 	"github.com/asg-drainer/asg-drainer/internal/event"
+	"github.com/asg-drainer/asg-drainer/internal/runner"
 	"github.com/asg-drainer/asg-drainer/internal/store"
 )
 
@@ -120,4 +124,20 @@ func (a account) unattended(ctx context.Context, skip func(instanceID string) bo
 		}
 	}
 	return hooks, nil
+}
+
+func (a account) queueURL(ctx context.Context, name string) (string, error) {
+	out, err := sqs.NewFromConfig(a.aws).GetQueueUrl(ctx, &sqs.GetQueueUrlInput{QueueName: &name})
+	if err != nil {
+		return "", fmt.Errorf("finding the queue %s: %w", name, err)
+	}
+	return aws.ToString(out.QueueUrl), nil
+}
+
+func (a account) send(ctx context.Context, hook event.Hook) error {
+	url, err := a.queueURL(ctx, event.HookOf(a.names, config.Group{}, hook.Transition).Queue)
+	if err != nil {
+		return err
+	}
+	return runner.Queue{Client: sqs.NewFromConfig(a.aws), URL: url}.Enqueue(ctx, hook)
 }

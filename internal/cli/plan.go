@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -54,4 +55,20 @@ func printPlan(out io.Writer, plan admin.Plan) {
 	printSection(out, "evict", plan.Order...)
 	printSection(out, "waits for", plan.Waits...)
 	printFindings(out, plan.Findings)
+}
+
+func printFindings(out io.Writer, found drain.Findings) {
+	for _, outlook := range found.Workloads {
+		printSection(out, "workload", strings.TrimSuffix(outlook.Workload+": "+outlook.Text+". "+outlook.Advice, ". "))
+	}
+	for _, pvc := range found.LocalPVCs {
+		printSection(out, "LOSES DATA", "PVC "+pvc)
+	}
+	for _, blocker := range found.Blockers {
+		printSection(out, "BLOCKED", blocker.String())
+	}
+	printSection(out, "bare pod", found.BarePods...)
+	printSection(out, "emptyDir", found.EmptyDir...)
+	printSection(out, "zonal volume", found.ZonalVolumes...)
+	printSection(out, "note", found.Notes...)
 }

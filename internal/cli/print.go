@@ -8,6 +8,7 @@ import (
 	"text/tabwriter"
 
 	"github.com/asg-drainer/asg-drainer/internal/alert"
+	"github.com/asg-drainer/asg-drainer/internal/clip"
 )
 
 // printable keeps text that came from a cluster or a script from acting on the terminal.
@@ -43,4 +44,12 @@ func (s *session) say(message string) error {
 	}
 	fmt.Fprintln(s.out, message)
 	return nil
+}
+
+func printSection(out io.Writer, title string, lines ...string) {
+	for _, line := range lines {
+		if line != "" {
+			fmt.Fprintf(out, "  %-13s %s\n", title, clip.Line(line))
+		}
+	}
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/asg-drainer/asg-drainer/internal/admin"
 	"github.com/asg-drainer/asg-drainer/internal/clip"
-	"github.com/asg-drainer/asg-drainer/internal/kube/drain"
 	"github.com/asg-drainer/asg-drainer/internal/store"
 )
 
@@ -97,28 +96,4 @@ func printForecast(out io.Writer, f admin.Forecast) {
 		basis += "; a boot is assumed to take 2m"
 	}
 	printSection(out, "going by", basis)
-}
-
-func printSection(out io.Writer, title string, lines ...string) {
-	for _, line := range lines {
-		if line != "" {
-			fmt.Fprintf(out, "  %-13s %s\n", title, clip.Line(line))
-		}
-	}
-}
-
-func printFindings(out io.Writer, found drain.Findings) {
-	for _, outlook := range found.Workloads {
-		printSection(out, "workload", strings.TrimSuffix(outlook.Workload+": "+outlook.Text+". "+outlook.Advice, ". "))
-	}
-	for _, pvc := range found.LocalPVCs {
-		printSection(out, "LOSES DATA", "PVC "+pvc)
-	}
-	for _, blocker := range found.Blockers {
-		printSection(out, "BLOCKED", blocker.String())
-	}
-	printSection(out, "bare pod", found.BarePods...)
-	printSection(out, "emptyDir", found.EmptyDir...)
-	printSection(out, "zonal volume", found.ZonalVolumes...)
-	printSection(out, "note", found.Notes...)
 }
