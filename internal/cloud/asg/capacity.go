@@ -99,3 +99,25 @@ func (c *Client) Protect(ctx context.Context, group string, instanceIDs []string
 	}
 	return nil
 }
+
+// Replace has the instance's group terminate it and launch another.
+func (c *Client) Replace(ctx context.Context, instanceID string) error {
+	_, err := c.scaling.TerminateInstanceInAutoScalingGroup(ctx, &autoscaling.TerminateInstanceInAutoScalingGroupInput{
+		InstanceId: &instanceID, ShouldDecrementDesiredCapacity: aws.Bool(false),
+	})
+	if err != nil {
+		return fmt.Errorf("replacing %s: %w", instanceID, err)
+	}
+	return nil
+}
+
+// MarkUnhealthy has the instance's group replace it.
+func (c *Client) MarkUnhealthy(ctx context.Context, instanceID string) error {
+	_, err := c.scaling.SetInstanceHealth(ctx, &autoscaling.SetInstanceHealthInput{
+		InstanceId: &instanceID, HealthStatus: aws.String("Unhealthy"), ShouldRespectGracePeriod: aws.Bool(false),
+	})
+	if err != nil {
+		return fmt.Errorf("marking %s unhealthy: %w", instanceID, err)
+	}
+	return nil
+}

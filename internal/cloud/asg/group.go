@@ -18,30 +18,6 @@ const namesPerCall = 50
 // StaleReads is how long a description from Auto Scaling or EC2 may lag behind a change.
 const StaleReads = time.Minute
 
-// Member is an instance as its group sees it.
-type Member struct {
-	InstanceID string
-	Group      string
-	State      string
-	Protected  bool
-	// What it was launched from. Only Groups fills these in, and Image only if it is not the template's.
-	TemplateID, TemplateVersion, Configuration, Type, Image, Zone string
-}
-
-// IsWaiting reports whether some hook, ours or not, holds the instance.
-func (m Member) IsWaiting() bool { return strings.HasSuffix(m.State, ":Wait") }
-
-// IsLaunching reports whether the instance is on its way into service.
-func (m Member) IsLaunching() bool { return strings.HasPrefix(m.State, "Pending") }
-
-// Counts reports whether the instance is part of its group's desired capacity.
-func (m Member) Counts() bool { return m.State == "InService" || m.IsLaunching() }
-
-// IsLeaving reports whether the instance is on its way to being terminated.
-func (m Member) IsLeaving() bool {
-	return strings.HasPrefix(m.State, "Terminating") && m.State != "Terminating:Retained"
-}
-
 // Source is what a group launches from. One field is set.
 type Source struct {
 	Template      *types.LaunchTemplateSpecification
@@ -81,68 +57,6 @@ func (g Group) Member(instanceID string) Member {
 		return g.Members[i]
 	}
 	return Member{}
-}
-
-// Member returns the instance's place in its group, or the zero Member if it is in none.
-func (c *Client) Member(ctx context.Context, instanceID string) (Member, error) {
-	members, err := c.Members(ctx, instanceID)
-	if len(members) == 0 {
-		return Member{}, err
-	}
-	return members[0], nil
-}
-
-// Members describes those of the instances that are in some group.
-func (c *Client) Members(ctx context.Context, instanceIDs ...string) ([]Member, error) {
-	var members []Member
-	for chunk := range slices.Chunk(instanceIDs, namesPerCall) {
-		some, err := c.members(ctx, chunk)
-		if err != nil {
-			return nil, err
-		}
-		members = append(members, some...)
-	}
-	return members, nil
-}
-
-func (c *Client) members(ctx context.Context, instanceIDs []string) ([]Member, error) {
-	var members []Member
-	input := &autoscaling.DescribeAutoScalingInstancesInput{InstanceIds: instanceIDs}
-	for pages := autoscaling.NewDescribeAutoScalingInstancesPaginator(c.scaling, input); pages.HasMorePages(); {
-		out, err := pages.NextPage(ctx)
-		if err != nil {
-			return nil, fmt.Errorf("looking up instances' groups: %w", err)
-		}
-		for _, found := range out.AutoScalingInstances {
-			members = append(members, Member{
-				InstanceID: aws.ToString(found.InstanceId), Group: aws.ToString(found.AutoScalingGroupName),
-				State: aws.ToString(found.LifecycleState), Protected: aws.ToBool(found.ProtectedFromScaleIn),
-			})
-		}
-	}
-	return members, nil
-}
-
-// Replace has the instance's group terminate it and launch another.
-func (c *Client) Replace(ctx context.Context, instanceID string) error {
-	_, err := c.scaling.TerminateInstanceInAutoScalingGroup(ctx, &autoscaling.TerminateInstanceInAutoScalingGroupInput{
-		InstanceId: &instanceID, ShouldDecrementDesiredCapacity: aws.Bool(false),
-	})
-	if err != nil {
-		return fmt.Errorf("replacing %s: %w", instanceID, err)
-	}
-	return nil
-}
-
-// MarkUnhealthy has the instance's group replace it.
-func (c *Client) MarkUnhealthy(ctx context.Context, instanceID string) error {
-	_, err := c.scaling.SetInstanceHealth(ctx, &autoscaling.SetInstanceHealthInput{
-		InstanceId: &instanceID, HealthStatus: aws.String("Unhealthy"), ShouldRespectGracePeriod: aws.Bool(false),
-	})
-	if err != nil {
-		return fmt.Errorf("marking %s unhealthy: %w", instanceID, err)
-	}
-	return nil
 }
 
 // Group describes one group. It has no Name if there is no such group.
@@ -257,10 +171,4 @@ func (g *Group) add(instances []types.Instance) {
 		}
 		g.Members = append(g.Members, member)
 	}
-}
-
-// Waiting lists the account's instances that some hook holds.
-func (c *Client) Waiting(ctx context.Context) ([]Member, error) {
-	members, err := c.members(ctx, nil)
-	return slices.DeleteFunc(members, func(m Member) bool { return !m.IsWaiting() }), err
 }

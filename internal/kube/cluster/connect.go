@@ -17,12 +17,10 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
-	"github.com/asg-drainer/asg-drainer/internal/clip"
 	"github.com/asg-drainer/asg-drainer/internal/config"
 )
 
@@ -116,31 +114,3 @@ func (n noHiddenRetries) RoundTrip(request *http.Request) (*http.Response, error
 	}
 	return response, err
 }
-
-// Explain adds the likely remedy to an error from the Kubernetes API.
-func Explain(err error) error {
-	if err == nil {
-		return nil
-	}
-	_, unreachable := errors.AsType[*net.OpError](err)
-	err = oneLine{err}
-	switch {
-	case apierrors.IsUnauthorized(err):
-		return fmt.Errorf("%w: the cluster does not know the function's role; "+
-			"check its access entry or aws-auth mapping, and cluster.name", err)
-	case apierrors.IsForbidden(err):
-		return fmt.Errorf("%w: apply deploy/rbac.yaml, and check that the role maps to the group asg-drainer", err)
-	case unreachable:
-		return fmt.Errorf("%w: the endpoint cannot be reached; "+
-			"check that it is up, and the route and security groups (the network key)", err)
-	default:
-		return err
-	}
-}
-
-// oneLine is an error whose text may have come from a webhook, or from anything else in the cluster.
-type oneLine struct{ error }
-
-func (e oneLine) Error() string { return clip.Line(e.error.Error()) }
-
-func (e oneLine) Unwrap() error { return e.error }
