@@ -86,7 +86,7 @@ func launchesOf(group asg.Group, expectsReplacement bool) (launches []room.Launc
 		switch {
 		case m.IsLaunching():
 			name := m.InstanceID + ", which is booting"
-			launches, counted = append(launches, room.Launch{Name: name, Instance: m.InstanceID, Zones: []string{m.Zone}}), counted+1
+			launches, counted = append(launches, room.Launch{Name: name, Zones: []string{m.Zone}}), counted+1
 		case m.State == "InService":
 			siblings, counted = append(siblings, m.InstanceID), counted+1
 		case strings.HasPrefix(m.State, "Terminating"):

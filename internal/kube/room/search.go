@@ -30,9 +30,9 @@ const (
 
 // Launch is an instance on its way into service.
 type Launch struct {
-	// Name is for a person. Instance is empty if it has none yet.
-	Name, Instance string
-	Zones          []string
+	// Name is for a person.
+	Name  string
+	Zones []string
 	// Siblings are the other instances of its group, whose Nodes show what its own will be like.
 	Siblings []string
 }
