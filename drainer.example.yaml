@@ -1,5 +1,5 @@
 # Copy this to drainer.yaml. Only name, cluster.name and one group are required.
-# docs/configuration.md lists every key.
+# docs/reference/configuration.md lists every key.
 name: demo
 
 cluster:

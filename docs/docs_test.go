@@ -29,7 +29,7 @@ func TestEndpointsAreThoseOfTheServicesThatTheFunctionsCall(t *testing.T) {
 	).Replace(string(imports))
 	services := slices.Compact(slices.Sorted(slices.Values(firstGroups(`(?m)aws-sdk-go-v2/service/(\w+)$`, called))))
 
-	page, err := os.ReadFile("private-clusters.md")
+	page, err := os.ReadFile("guides/private-clusters.md")
 	require.NoError(t, err)
 	require.ElementsMatch(t, services, firstGroups("(?m)^\\| `(\\w+)` \\|", string(page)))
 }

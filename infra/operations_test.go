@@ -15,7 +15,7 @@ import (
 )
 
 func TestEveryPermissionHasItsReasonInTheDocs(t *testing.T) {
-	page, err := os.ReadFile("../docs/permissions.md")
+	page, err := os.ReadFile("../docs/reference/permissions.md")
 	require.NoError(t, err)
 	for _, function := range synthesize(t, fullest).deployment().Functions {
 		for _, statement := range function.Policy {

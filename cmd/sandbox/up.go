@@ -113,7 +113,7 @@ func demoCommand() *cobra.Command {
 What to try next:
   bin/sandbox up    keep this world running, and drive it with aws and kubectl (docs/sandbox.md)
   make test         run every test
-  docs/deploy.md    install it in an AWS account
+  docs/install.md   install it in an AWS account
 `)
 				return nil
 			})

@@ -21,7 +21,7 @@ func TestSubjectNamesClusterNodeAndCause(t *testing.T) {
 }
 
 func TestEveryKindFitsASubjectAndIsInTheDocsWithItsSeverity(t *testing.T) {
-	page, err := os.ReadFile("../../docs/monitoring.md")
+	page, err := os.ReadFile("../../docs/guides/monitoring.md")
 	require.NoError(t, err)
 	long := strings.Repeat("é", 200)
 	for name, k := range kinds {

@@ -27,7 +27,7 @@ const (
 
 // What the functions, queues and table are made with.
 const (
-	// MemoryMiB is chosen for the share of a processor that comes with it: see docs/performance.md.
+	// MemoryMiB is chosen for the share of a processor that comes with it: see docs/design/performance.md.
 	MemoryMiB = 512
 	// MaxEventAge drops a sweep that could not start, since the next one follows.
 	MaxEventAge   = 2 * time.Minute

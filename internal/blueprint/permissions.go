@@ -75,7 +75,7 @@ var groupActions = map[string][]grant{
 	},
 }
 
-// policies has every statement. docs/permissions.md gives the reason for each.
+// policies has every statement. docs/reference/permissions.md gives the reason for each.
 var policies = map[string][]grant{
 	HookRole:            {allow("sqs:SendMessage", "sqs:GetQueueUrl").on(queueARN(DrainQueue), queueARN(LaunchQueue))},
 	Drainer:             slices.Concat(ofEitherFunction(Drainer), ofDrainer),

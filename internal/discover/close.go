@@ -39,7 +39,7 @@ func (d Discoverer) Open(ctx context.Context) error {
 	for err := d.Table.SetClosed(ctx, false); err != nil; err = d.Table.SetClosed(ctx, false) {
 		if runner.Sleep(ctx, time.Second) != nil {
 			return fmt.Errorf("the function cannot use its table. In a VPC, each of network.subnetIds needs a route to a NAT gateway, "+
-				"or the endpoints of docs/private-clusters.md: %w", err)
+				"or the endpoints of docs/guides/private-clusters.md: %w", err)
 		}
 	}
 	return nil

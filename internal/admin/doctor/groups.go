@@ -16,8 +16,8 @@ import (
 )
 
 // EndpointRemedy is the remedy for an AWS service that a function cannot reach.
-const EndpointRemedy = "In a VPC with no NAT gateway, add the service's endpoint (docs/private-clusters.md). " +
-	"Otherwise check the permissions boundary."
+const EndpointRemedy = "In a VPC with no NAT gateway, add the service's endpoint " +
+	"(docs/guides/private-clusters.md). Otherwise check the permissions boundary."
 
 // eksHook is the termination hook of a managed node group.
 const eksHook = "Terminate-LC-Hook"
@@ -97,7 +97,7 @@ func (v *visit) examine(ctx context.Context, group asg.Group, resources config.R
 	}
 	deadlocks, err := roll.Deadlocks(ctx, checker.Volumes, v.settings, group)
 	for _, deadlock := range deadlocks {
-		v.find(admin.Failed, deadlock, "Mend it before an instance is replaced (docs/stateful.md).")
+		v.find(admin.Failed, deadlock, "Mend it before an instance is replaced (docs/guides/stateful.md).")
 	}
 	if err != nil || v.settings.Attachments.IsEmpty() {
 		return err

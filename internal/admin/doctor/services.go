@@ -161,7 +161,8 @@ func (s Services) checkSubnets(ctx context.Context) error {
 		}
 	}
 	if faults != nil {
-		return warning{strings.Join(faults, "; "), "Take it out of network.subnetIds, or add the endpoints (docs/private-clusters.md)."}
+		const remedy = "Take it out of network.subnetIds, or add the endpoints (docs/guides/private-clusters.md)."
+		return warning{strings.Join(faults, "; "), remedy}
 	}
 	return nil
 }

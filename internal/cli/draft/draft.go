@@ -41,7 +41,7 @@ func Settings(ctx context.Context, cfg aws.Config, cluster, name string) (text s
 	name = cmp.Or(name, regexp.MustCompile(`[^A-Za-z0-9]`).ReplaceAllString(cluster[:min(len(cluster), 32)], "-"))
 
 	d := &draft{aws: cfg}
-	fmt.Fprintf(d, "# docs/configuration.md lists every key.\nname: %q\n\ncluster:\n  name: %q\n", name, cluster)
+	fmt.Fprintf(d, "# docs/reference/configuration.md lists every key.\nname: %q\n\ncluster:\n  name: %q\n", name, cluster)
 	if access := out.Cluster.AccessConfig; access != nil && access.AuthenticationMode == ekstypes.AuthenticationModeConfigMap {
 		d.WriteString("  # The cluster uses only aws-auth. After the deploy, drainctl rbac prints the mapping to add.\n  accessEntry: false\n")
 	}
@@ -85,7 +85,7 @@ func distinct(items []string) []string { return slices.Compact(slices.Sorted(sli
 func Module(file string) string {
 	quoted := strings.NewReplacer("${", "$${", "%{", "%%{").Replace(strconv.Quote(file))
 	return `# Put a release's files into the folder asg-drainer, and then: unzip asg-drainer/terraform.zip -d asg-drainer/module
-# If Terraform manages the groups too, refer to them in settings instead of naming them in a file: see docs/terraform.md.
+# If Terraform manages the groups too, refer to them in settings instead of naming them in a file: see docs/guides/terraform.md.
 module "asg_drainer" {
   source      = "./asg-drainer/module"
   zip_dir     = "${path.module}/asg-drainer"

@@ -13,10 +13,10 @@ const rejoin = `quorum %s has a majority, and a member that comes back with old 
   1. Remove it from the cluster:  etcdctl member remove ID
   2. Give it an empty volume:     drainctl member restore %s --blank
   3. Add it again:                etcdctl member add NAME --peer-urls URL, and start it with --initial-cluster-state existing
-docs/stateful.md has the details`
+docs/guides/restoring.md has the details`
 
 const oneSource = "all members must start from one member's data: restore only that one from a snapshot, give the others --blank, " +
-	"and follow docs/stateful.md"
+	"and follow docs/guides/restoring.md"
 
 // checkQuorum refuses what would cost a quorum its majority, or its members their agreement.
 func (r Restorer) checkQuorum(ctx context.Context, wish Wish) (warnings []string, err error) {
@@ -29,7 +29,8 @@ func (r Restorer) checkQuorum(ctx context.Context, wish Wish) (warnings []string
 	case m.Quorum.HasMajority() && m.Probe == "ok" && m.WhyNeeded != "":
 		return nil, errors.New(m.WhyNeeded)
 	case m.Quorum.HasMajority():
-		return []string{"remove the member from its cluster first, and add it again afterwards (docs/stateful.md)"}, nil
+		const advice = "remove the member from its cluster first, and add it again afterwards (docs/guides/restoring.md)"
+		return []string{advice}, nil
 	case m.Probe == "ok" && wish.Blank:
 		return []string{"quorum " + m.Quorum.Name + " has no majority, and this member passes its probe: " +
 			"its data may be the best there is"}, nil
