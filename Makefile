@@ -19,7 +19,7 @@ LOOPBACK := env -u AWS_PROFILE -u AWS_SESSION_TOKEN AWS_EC2_METADATA_DISABLED=tr
 	AWS_ACCESS_KEY_ID=sandbox AWS_SECRET_ACCESS_KEY=sandbox AWS_REGION=us-east-1 \
 	AWS_ENDPOINT_URL=http://127.0.0.1:1 CDK_DISABLE_CLI_TELEMETRY=true CHECKPOINT_DISABLE=1
 
-.PHONY: help demo unit test race fuzz bench chaos lint generate build cdk synth deploy package install
+.PHONY: help demo unit test race fuzz bench chaos lint generate docs build cdk synth deploy package install
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## /{printf "  make %-8s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -60,8 +60,11 @@ lint: ## Run gofmt, go vet, golangci-lint, and the linters of shell, Terraform a
 	actionlint .github/workflows/*.yml
 	$(LOOPBACK) scripts/lint-terraform.sh
 
-generate: ## Write the Terraform module's copy of the permissions, alarms and keys
-	go generate ./internal/blueprint
+generate: ## Write the Terraform module's generated files, the JSON Schema and the reference for flags
+	go run ./scripts/generate
+
+docs: build generate ## Record the manual's samples of output in the sandbox; SCENES=regexp picks some
+	$(LOOPBACK) go run ./test/manual -only '$(SCENES)'
 
 build: ## Build bin/sandbox and bin/drainctl, and install what the sandbox runs
 	@scripts/tools.sh $(CONTROL_PLANE) kubectl

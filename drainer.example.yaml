@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=./drainer.schema.json
 # Copy this to drainer.yaml. Only name, cluster.name and one group are required.
 # docs/reference/configuration.md lists every key.
 name: demo

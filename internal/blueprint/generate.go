@@ -8,8 +8,6 @@ import (
 	"github.com/asg-drainer/asg-drainer/internal/event"
 )
 
-//go:generate go run ../../scripts/generate ../../terraform
-
 type hook struct {
 	Transition    event.Transition `json:"transition"`
 	Seconds       float64          `json:"seconds"`

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -10,12 +11,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/asg-drainer/asg-drainer/internal/cli/draft"
+	"github.com/asg-drainer/asg-drainer/internal/config/editorschema"
 )
 
 func (s *session) initCommand() *cobra.Command {
 	var terraform bool
 	cmd := &cobra.Command{
-		Use: "init CLUSTER", Short: "Write a commented drainer.yaml for an EKS cluster",
+		Use: "init CLUSTER", Short: "Write a commented drainer.yaml for an EKS cluster, and its JSON Schema",
 		Example: "  drainctl init prod --region eu-west-1", Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, arguments []string) error {
 			cfg, err := s.loadAWS(cmd.Context())
@@ -26,7 +28,7 @@ func (s *session) initCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if err := create(s.configPath, text); err != nil {
+			if err := create(s.configPath, editorschema.Modeline+text); err != nil {
 				return err
 			}
 			wrote, install := s.configPath, "npx cdk deploy"
@@ -37,6 +39,9 @@ func (s *session) initCommand() *cobra.Command {
 				}
 				wrote, install = wrote+" and "+block, "terraform init, terraform apply"
 			}
+			if err := placeSchema(filepath.Dir(s.configPath)); err != nil {
+				warnings = append(warnings, "editors may not complete the keys: "+err.Error())
+			}
 			for _, warning := range warnings {
 				fmt.Fprintln(s.progress, "warning:", warning)
 			}
@@ -45,6 +50,24 @@ func (s *session) initCommand() *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&terraform, "terraform", false, "also write asg-drainer.tf, which has the module block")
 	return cmd
+}
+
+// placeSchema puts the schema where the configuration's first line says that it is. There is no URL to name instead,
+// and a copy also matches this release.
+func placeSchema(dir string) error {
+	schema, err := editorschema.JSON()
+	if err != nil {
+		return err
+	}
+	path := filepath.Join(dir, editorschema.FileName)
+	existing, err := os.ReadFile(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return create(path, string(schema))
+	case err == nil && !bytes.Equal(existing, schema):
+		return fmt.Errorf("%s is not this release's schema; replace it with the one among the release's files", path)
+	}
+	return err
 }
 
 func create(path, text string) error {

@@ -46,13 +46,31 @@ func RunIn(ctx context.Context, account aws.Config, out io.Writer, arguments []s
 
 func (s *session) run(ctx context.Context, arguments []string) int {
 	parsed := false
+	root := s.rootCommand()
+	root.PersistentPreRun = func(*cobra.Command, []string) { parsed = true }
+	root.SetArgs(arguments)
+
+	err := root.ExecuteContext(ctx)
+	if err == nil {
+		return 0
+	}
+	fmt.Fprintln(s.progress, "drainctl:", err)
+	if _, misused := errors.AsType[usageError](err); misused || !parsed {
+		return exitUsage
+	}
+	return exitFailure
+}
+
+// Commands is the tree of commands and flags, for the manual to describe. It is not for running.
+func Commands() *cobra.Command { return (&session{version: "development"}).rootCommand() }
+
+func (s *session) rootCommand() *cobra.Command {
 	root := &cobra.Command{
-		Use:              "drainctl",
-		Short:            "Operate asg-drainer, with AWS credentials alone",
-		Version:          s.version,
-		SilenceUsage:     true,
-		SilenceErrors:    true,
-		PersistentPreRun: func(*cobra.Command, []string) { parsed = true },
+		Use:           "drainctl",
+		Short:         "Operate asg-drainer, with AWS credentials alone",
+		Version:       s.version,
+		SilenceUsage:  true,
+		SilenceErrors: true,
 	}
 	flags := root.PersistentFlags()
 	flags.StringVar(&s.name, "name", os.Getenv("ASG_DRAINER_NAME"),
@@ -67,17 +85,7 @@ func (s *session) run(ctx context.Context, arguments []string) int {
 		s.freezeCommand(), s.unfreezeCommand(), s.retryCommand(), s.replaceCommand(), s.groupsCommand(), s.configCommand(), s.memberCommand(),
 	)
 	refuseUnknownTopics(root)
-	root.SetArgs(arguments)
-
-	err := root.ExecuteContext(ctx)
-	if err == nil {
-		return 0
-	}
-	fmt.Fprintln(s.progress, "drainctl:", err)
-	if _, misused := errors.AsType[usageError](err); misused || !parsed {
-		return exitUsage
-	}
-	return exitFailure
+	return root
 }
 
 // command is one that works on a deployed installation.

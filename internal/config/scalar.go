@@ -41,7 +41,9 @@ func like(pattern, want string) Form { return Form{Kind: "text", Pattern: patter
 // oneOf is the form of a few words, in any case, or of a few numbers.
 func oneOf[Word any](allowed []Word) Form {
 	words := strings.Trim(fmt.Sprint(allowed), "[]")
-	return like(`(?i)\+?0*(`+strings.ReplaceAll(words, " ", "|")+`)`, "one of "+words)
+	form := like(`(?i)\+?0*(`+strings.ReplaceAll(words, " ", "|")+`)`, "one of "+words)
+	form.Choices = strings.Fields(words)
+	return form
 }
 
 func text(into *string, pattern, want string) reader {

@@ -21,6 +21,8 @@ type Form struct {
 	Most     int      `json:"most"`
 	Required []string `json:"required,omitempty"`
 	Default  string   `json:"default,omitempty"`
+	// Choices are the usual spellings of a key that takes one of a few values. Terraform goes by Pattern instead.
+	Choices []string `json:"-"`
 }
 
 // errSurveyed keeps a reader from going on to check a value that was never read.

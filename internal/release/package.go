@@ -31,6 +31,12 @@ func Package(checkout fs.FS, version string, platforms []string, dir string) err
 	built := filepath.Join(work, "program")
 
 	files := map[string]file{"rbac.yaml": {[]byte(deploy.RBAC), 0o644}, "rbac-surge.yaml": {[]byte(deploy.SurgeRBAC), 0o644}}
+	const schemaName = "drainer.schema.json"
+	schema, err := fs.ReadFile(checkout, schemaName)
+	if err != nil {
+		return err
+	}
+	files[schemaName] = file{schema, 0o644}
 	for _, program := range []string{"drainer", "replacer"} {
 		binary, err := readProgram(built, BuildFunction(program, version, built))
 		if err != nil {

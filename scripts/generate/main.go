@@ -1,21 +1,29 @@
-// generate writes the generated files of the Terraform module, into the folder that it is given.
+// generate writes the files that are derived from the code. Run it at the top of the checkout.
 package main
 
 import (
+	"errors"
 	"log"
 	"os"
 	"path/filepath"
 
 	"github.com/asg-drainer/asg-drainer/internal/blueprint"
+	"github.com/asg-drainer/asg-drainer/internal/cli/reference"
+	"github.com/asg-drainer/asg-drainer/internal/config/editorschema"
 )
 
 func main() {
-	files, err := blueprint.Generated()
-	if err != nil {
+	module, moduleErr := blueprint.Generated()
+	schema, schemaErr := editorschema.JSON()
+	if err := errors.Join(moduleErr, schemaErr); err != nil {
 		log.Fatal(err)
 	}
+	files := map[string][]byte{editorschema.FileName: schema, reference.Path: reference.Page()}
+	for path, contents := range module {
+		files[filepath.Join("terraform", path)] = contents
+	}
 	for path, contents := range files {
-		if err := os.WriteFile(filepath.Join(os.Args[1], path), contents, 0o644); err != nil {
+		if err := os.WriteFile(path, contents, 0o644); err != nil {
 			log.Fatal(err)
 		}
 	}

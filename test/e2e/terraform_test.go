@@ -298,7 +298,10 @@ func TestTerraformAppliesFromAReleaseAloneFollowsItsGroupAndWhatItMadeDrainsAndR
 	require.NoError(t, release.Package(os.DirFS("../.."), "v1.2.3", []string{"linux/arm64"}, again))
 	sums, err := os.ReadFile(filepath.Join(again, "SHA256SUMS"))
 	require.NoError(t, err)
-	for _, name := range []string{"drainctl-linux-arm64", "drainer.zip", "rbac-surge.yaml", "rbac.yaml", "replacer.zip", "terraform.zip"} {
+	for _, name := range []string{
+		"drainctl-linux-arm64", "drainer.schema.json", "drainer.zip", "rbac-surge.yaml", "rbac.yaml", "replacer.zip",
+		"terraform.zip",
+	} {
 		contents, err := os.ReadFile(filepath.Join(files, name))
 		require.NoError(t, err)
 		require.Contains(t, string(sums), fmt.Sprintf("%x  %s\n", sha256.Sum256(contents), name))
