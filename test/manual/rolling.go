@@ -1,0 +1,41 @@
+package main
+
+import (
+	"context"
+
+	"github.com/asg-drainer/asg-drainer/internal/sandbox"
+	"github.com/asg-drainer/asg-drainer/internal/sandbox/awssim"
+	"github.com/asg-drainer/asg-drainer/internal/sandbox/manifest"
+)
+
+// roll steers one roll to its end, and cancels the next.
+func roll(ctx context.Context, s *stage) {
+	s.open(ctx, oneGroup+"drain: {maxConcurrent: auto}\nroll: {canary: 50%, promote: manual}")
+	s.runWeb(ctx)
+	s.must(sandbox.Release(ctx, s.Cloud, workers, "ami-0123456789abcdef0"))
+	s.show(ctx, "groups", "drainctl groups")
+	s.show(ctx, "plan", "drainctl roll plan")
+	s.show(ctx, "start", "drainctl roll start")
+	s.showAlert(ctx, "canary", "roll-canary", workers)
+	s.showOnce(ctx, "status", "drainctl roll status", "1/2")
+	s.show(ctx, "promote", "drainctl roll promote --wait")
+
+	s.must(sandbox.Release(ctx, s.Cloud, workers, "ami-0123456789abcdef1"))
+	s.run(ctx, "drainctl roll start")
+	s.show(ctx, "pause", "drainctl roll pause")
+	s.awaitOutput(ctx, "drainctl roll status", "paused")
+	s.show(ctx, "pause", "drainctl roll resume")
+	s.show(ctx, "cancel", "drainctl roll cancel")
+}
+
+// badImage rolls to an image on which every pod crashes, and back.
+func badImage(ctx context.Context, s *stage) {
+	s.open(ctx, oneGroup+"roll: {tolerance: 5s}")
+	s.must(s.Plane.Apply(ctx, manifest.App{Name: "agent"}.DaemonSet()))
+	s.must(s.AwaitReady(ctx, "agent", len(s.inService(workers))))
+	s.must(sandbox.Release(ctx, s.Cloud, workers, awssim.CrashingImage))
+	s.showFailure(ctx, "start", "drainctl roll start --wait")
+	s.showAlert(ctx, "alert", "roll-failed", workers)
+	s.show(ctx, "history", "drainctl roll history")
+	s.show(ctx, "rollback", "drainctl roll rollback --wait")
+}
