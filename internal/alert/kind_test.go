@@ -20,12 +20,26 @@ func TestSubjectNamesClusterNodeAndCause(t *testing.T) {
 	}
 }
 
-func TestEveryKindFitsASubjectAndIsInTheDocsWithItsSeverity(t *testing.T) {
-	page, err := os.ReadFile("../../docs/guides/monitoring.md")
-	require.NoError(t, err)
+func TestEveryKindFitsASubject(t *testing.T) {
 	long := strings.Repeat("é", 200)
-	for name, k := range kinds {
+	for name := range kinds {
 		require.Regexp(t, `^[ -~]{1,99}$`, Alert{Kind: name, About: long, Cause: long}.subject(long))
-		require.Regexp(t, "(?m)^\\|[^|]*`"+name+"`[^|]*\\| "+string(k.severity), string(page))
+	}
+}
+
+func TestEveryKindHasARunbookEntryWithItsSeverity(t *testing.T) {
+	page, err := os.ReadFile("../../docs/runbook.md")
+	require.NoError(t, err)
+	runbook := strings.ToLower(string(page))
+	for name, k := range kinds {
+		label := string(k.severity)
+		if k.cleared != "" {
+			label += "; clears"
+		}
+		for _, wanted := range []string{"\n### " + name + "\n\n**" + label + ".** ", "[" + name + "](#" + name + ")"} {
+			if !strings.Contains(runbook, wanted) {
+				t.Errorf("docs/runbook.md lacks %q", wanted)
+			}
+		}
 	}
 }
