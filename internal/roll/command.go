@@ -90,8 +90,13 @@ func (c *command) serve(ctx context.Context, r *Roller) error {
 	}
 	return r.change(ctx, r.Timing.Function, func(ctx context.Context, p *pass) error {
 		c.pass = p
+		stops := slices.Contains([]string{"cancel", "pause", "rollback"}, c.Verb)
+		p.isStopping = stops
 		err := p.follow(ctx, hinted...)
-		if err == nil && p.freeze.IsOn() && slices.Contains([]string{"start", "resume", "promote"}, c.Verb) {
+		p.isStopping = false
+		if stops {
+			err = c.stop(ctx, act, err)
+		} else if err == nil && p.freeze.IsOn() && slices.Contains([]string{"start", "resume", "promote"}, c.Verb) {
 			err = fmt.Errorf("everything is %s\nNext: drainctl unfreeze", p.freeze)
 		} else if err == nil {
 			err = act(ctx)
@@ -103,6 +108,17 @@ func (c *command) serve(ctx context.Context, r *Roller) error {
 		c.report(slices.Concat(names, c.Acted))
 		return err
 	})
+}
+
+// stop acts even if the rolls could not be brought up to date, since that may be the very reason to stop them.
+func (c *command) stop(ctx context.Context, act func(context.Context) error, followErr error) error {
+	if err := act(ctx); err != nil || len(c.Acted) == 0 {
+		return errors.Join(err, followErr)
+	}
+	if followErr != nil {
+		c.Messages = append(c.Messages, "Not everything could be read: "+followErr.Error())
+	}
+	return nil
 }
 
 // restartActed starts the refresh of a roll whose pause the command has ended.

@@ -52,6 +52,8 @@ type pass struct {
 	ended []store.PastRoll
 	// lease is nil in a pass that only reads. Such a pass works on its own copy of the rolls.
 	lease *lease
+	// isStopping is true while a command that stops rolls catches up with them, which must take none of them further.
+	isStopping bool
 }
 
 func (p *pass) isReadOnly() bool { return p.lease == nil }

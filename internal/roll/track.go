@@ -58,12 +58,13 @@ func (p *pass) track(ctx context.Context, settings config.Group) error {
 		p.move(name, unpaused, "")
 	}
 	p.obeyFreeze(name)
+	mayChoose := !p.isReadOnly() && !p.isStopping && judgeErr == nil
 	switch {
 	case roll.State == store.Paused:
 		err = p.endRefresh(ctx, name)
-	case roll.State == store.Starting && !p.isReadOnly() && judgeErr == nil:
+	case roll.State == store.Starting && mayChoose:
 		err = p.start(ctx, settings, latest)
-	case roll.IsMovingMembers() && !p.isReadOnly() && judgeErr == nil:
+	case roll.IsMovingMembers() && mayChoose:
 		err = p.moveMember(ctx, settings)
 	case roll.State == store.Refreshing && !settings.Attachments.Spares:
 		err = p.holdForQuorum(ctx, settings)

@@ -1,0 +1,79 @@
+package chaos
+
+import (
+	"bytes"
+	"errors"
+	"net/http"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/asg-drainer/asg-drainer/internal/sandbox"
+	"github.com/asg-drainer/asg-drainer/internal/sandbox/awssim"
+	"github.com/asg-drainer/asg-drainer/internal/sandbox/wire"
+	"github.com/asg-drainer/asg-drainer/internal/store"
+)
+
+// steered has an operator, two groups that roll one at a time, and pods that are slow enough to be caught in mid-roll.
+func steered(operate func(*world)) *scenario {
+	s := plain()
+	s.autoRoll, s.batchNodes, s.groupSettings = false, 2, "  - name: "+batch+"\n"
+	s.apps[0].Annotations = map[string]string{"sandbox/ready-after": "20s"}
+	s.incidents = []incident{{after: 70 * time.Second, happen: func(w *world) {
+		w.observer.Steered.Store(true)
+		for _, group := range []string{workers, batch} {
+			require.NoError(w.t, sandbox.Release(w.t.Context(), w.cloud, group, newImage))
+		}
+		operate(w)
+	}}}
+	return s
+}
+
+func (w *world) must(arguments ...string) string {
+	said := w.drainctl(arguments...)
+	require.True(w.t, said.succeeded, said.text)
+	return said.text
+}
+
+func (w *world) awaitRoll(group string, state store.RollState) {
+	w.insist(time.Second, func() error {
+		if documents[store.Roll](w, "group-roll")[group].State != state {
+			return errors.New(w.stored("group-roll", group))
+		}
+		return nil
+	})
+}
+
+func TestRollThatCannotBeFollowedCanBeCancelled(t *testing.T) {
+	var unreadable atomic.Bool
+	s := steered(func(w *world) {
+		w.must("roll", "start", workers)
+		unreadable.Store(true)
+		require.Contains(w.t, w.must("roll", "cancel"), "workers: cancelled")
+		unreadable.Store(false)
+	})
+	requireEnding(t, s, "roll: cancelled", func(cloud *awssim.Cloud, in *http.Request, action string) *http.Response {
+		if unreadable.Load() && action == "GetItem" && bytes.Contains(wire.Copy(&in.Body), []byte(`"trouble"`)) {
+			return cloud.Refusal(in, http.StatusBadRequest, "NotSent")
+		}
+		return nil
+	})
+}
+
+func TestCancelStartsNoRefreshOnItsWay(t *testing.T) {
+	var cancelling atomic.Bool
+	s := steered(func(w *world) {
+		w.must("roll", "start", workers)
+		cancelling.Store(true)
+		w.must("roll", "cancel")
+		require.Empty(w.t, w.cloud.Calls("StartInstanceRefresh"))
+	})
+	requireEnding(t, s, "roll: cancelled", func(cloud *awssim.Cloud, in *http.Request, action string) *http.Response {
+		if action == "StartInstanceRefresh" && !cancelling.Load() {
+			return cloud.Refusal(in, http.StatusBadRequest, "NotSent")
+		}
+		return nil
+	})
+}
