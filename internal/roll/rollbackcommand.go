@@ -48,6 +48,7 @@ func (c *command) rollback(ctx context.Context) error {
 		}
 		plans[settings.Name] = plan
 	}
+	var abandoned string
 	for _, settings := range groups {
 		name := settings.Name
 		plan, isPlanned := plans[name]
@@ -68,11 +69,20 @@ func (c *command) rollback(ctx context.Context) error {
 		if !before.Rollback {
 			roll.Barred = before.Target
 		}
+		if before.HasBegun() && !before.Rollback {
+			abandoned = name
+		}
 		if before.To != plan.template {
 			markUnproven(roll, before.To)
 		}
 		const warning = "the group will be pinned to it, so change your own definition of it too"
 		c.acted(name, "rolling back to "+plan.template.String()+"; "+warning)
+	}
+	if abandoned != "" {
+		reason := "not started, because the roll of " + abandoned + " was rolled back"
+		for _, name := range c.stopWaiting(reason, false) {
+			c.Messages = append(c.Messages, name+": "+reason)
+		}
 	}
 	if c.freeze.IsOn() {
 		c.Messages = append(c.Messages, "It starts after drainctl unfreeze: everything is "+c.freeze.String())

@@ -23,7 +23,7 @@ const (
 	someLeft       cause = "outdated instances are left"
 	failure        cause = "something has failed"
 	cancellation   cause = "it is cancelled"
-	anotherFailed  cause = "another group's roll has failed or been cancelled"
+	anotherFailed  cause = "another group's roll has failed, or been cancelled or rolled back"
 )
 
 // next is the whole life of a roll. A cause that has no row for the state changes nothing.
@@ -131,10 +131,18 @@ func (p *pass) announceEnding(group string, why cause, reason string) {
 		p.alert("roll-"+state, group, reason, "the roll of "+group+" has ended as "+state+": "+reason+"\nNext: drainctl roll status")
 	}
 	if why == failure || (why == cancellation && roll.HasBegun()) {
-		for _, other := range p.Groups {
-			p.move(other.Name, anotherFailed, "not started, because the roll of "+group+" ended as "+state)
+		p.stopWaiting("not started, because the roll of "+group+" ended as "+state, roll.Rollback)
+	}
+}
+
+// stopWaiting stops the rolls that have not begun. A rollback is the remedy for a bad roll, so only a bad rollback stops one.
+func (p *pass) stopWaiting(reason string, rollbacksToo bool) (stopped []string) {
+	for _, group := range p.Groups {
+		if (rollbacksToo || !p.rolls.Of(group.Name).Rollback) && p.move(group.Name, anotherFailed, reason) {
+			stopped = append(stopped, group.Name)
 		}
 	}
+	return stopped
 }
 
 // queue makes a new roll of the plan's group.

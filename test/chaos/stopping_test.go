@@ -77,3 +77,23 @@ func TestCancelStartsNoRefreshOnItsWay(t *testing.T) {
 		return nil
 	})
 }
+
+func TestRollbackStopsTheGroupsThatWereToFollow(t *testing.T) {
+	requireEnding(t, steered(func(w *world) {
+		w.must("roll", "start", workers, batch)
+		w.must("roll", "rollback", workers)
+		w.awaitRoll(workers, store.Succeeded)
+	}), "roll: stopped", noStrike)
+}
+
+func TestRollbackIsNotStoppedByTheEndOfTheRollAheadOfIt(t *testing.T) {
+	requireEnding(t, steered(func(w *world) {
+		w.must("roll", "start", batch)
+		w.awaitRoll(batch, store.Succeeded)
+		w.must("roll", "start", workers)
+		w.must("roll", "rollback", batch)
+		w.must("roll", "cancel", workers)
+		w.awaitRoll(batch, store.Succeeded)
+		require.Equal(w.t, awssim.GoodImage, w.cloud.Members(batch)[0].Image)
+	}), "roll: cancelled", noStrike)
+}
