@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/asg-drainer/asg-drainer/internal/alert"
@@ -78,12 +79,29 @@ func (n Notices) replace(ctx context.Context, log *slog.Logger, member asg.Membe
 }
 
 func (n Notices) obstacle(ctx context.Context, member asg.Member) (string, error) {
-	// A member of a group with spares has our own protection.
-	if member.Protected && !config.Find(n.Groups, member.Group).Attachments.Spares {
-		return "it is protected from scale-in", nil
+	settings := config.Find(n.Groups, member.Group)
+	if protected, err := n.isProtectedByUser(ctx, settings, member); protected || err != nil {
+		return "it is protected from scale-in", err
 	}
 	if freeze, err := n.Table.Freeze(ctx); err != nil || freeze.IsOn() {
 		return "everything is " + freeze.String(), err
 	}
-	return n.Health.WhyNotChosen(ctx, n.Groups, config.Find(n.Groups, member.Group), member.InstanceID)
+	if settings.Quorum != "" {
+		if why, err := n.Health.RollAhead(ctx, n.Groups, settings); why != "" || err != nil {
+			return why, err
+		}
+	}
+	return n.Health.WhyNotChosen(ctx, n.Groups, settings, member.InstanceID)
+}
+
+// isProtectedByUser disregards our own protection: of a member in a group with spares, and of what a roll has brought.
+func (n Notices) isProtectedByUser(ctx context.Context, settings config.Group, member asg.Member) (bool, error) {
+	if !member.Protected || settings.Attachments.Spares {
+		return false, nil
+	}
+	if roll, err := n.Table.Roll(ctx, member.Group); err != nil || !roll.Protects {
+		return true, err
+	}
+	ours, err := n.Table.Protection(ctx, member.Group)
+	return !slices.Contains(ours.Instances, member.InstanceID), err
 }

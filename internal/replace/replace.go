@@ -132,23 +132,11 @@ func (r Replacer) obstacle(ctx context.Context, group asg.Group) (string, error)
 	if why := group.WhyNothingLaunches(); why != "" {
 		return why, nil
 	}
-	if why, err := r.rollAhead(ctx, config.Find(r.Groups, group.Name)); why != "" || err != nil {
+	if why, err := r.Health.RollAhead(ctx, r.Groups, config.Find(r.Groups, group.Name)); why != "" || err != nil {
 		return why, err
 	}
 	if hooked, err := r.Lifecycle.HasHook(ctx, group.Name, r.Hook); !hooked {
 		return "its group does not have the hook " + r.Hook + ", so it would go undrained", err
-	}
-	return "", nil
-}
-
-// rollAhead looks at the whole quorum, whose census cannot show a member that a refresh is about to choose.
-func (r Replacer) rollAhead(ctx context.Context, settings config.Group) (string, error) {
-	for _, peer := range health.Peers(r.Groups, settings) {
-		if groupRoll, err := r.Table.Roll(ctx, peer.Name); err != nil {
-			return "", err
-		} else if groupRoll.HasRefresh() {
-			return peer.Name + " is being rolled; run drainctl roll pause first", nil
-		}
 	}
 	return "", nil
 }

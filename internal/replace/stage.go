@@ -92,7 +92,7 @@ func (r *run) terminateOld(ctx context.Context) (waiting string, err error) {
 		}
 	}
 	if r.settings.Quorum != "" {
-		if why, err := r.rollAhead(ctx, r.settings); why != "" || err != nil {
+		if why, err := r.Health.RollAhead(ctx, r.Groups, r.settings); why != "" || err != nil {
 			return why, err
 		}
 	}

@@ -192,3 +192,15 @@ func (c Checker) WhyNotChosen(ctx context.Context, groups []config.Group, of con
 	}
 	return "", err
 }
+
+// RollAhead names a roll of the group or its quorum, or is "". A census cannot show a member that a refresh is about to choose.
+func (c Checker) RollAhead(ctx context.Context, groups []config.Group, of config.Group) (string, error) {
+	for _, peer := range Peers(groups, of) {
+		if roll, err := c.Table.Roll(ctx, peer.Name); err != nil {
+			return "", err
+		} else if roll.HasRefresh() {
+			return peer.Name + " is being rolled; run drainctl roll pause first", nil
+		}
+	}
+	return "", nil
+}

@@ -1,0 +1,63 @@
+package chaos
+
+import (
+	"bytes"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/asg-drainer/asg-drainer/events"
+	"github.com/asg-drainer/asg-drainer/internal/sandbox"
+	"github.com/asg-drainer/asg-drainer/internal/store"
+)
+
+// announceMaintenance returns once the notice has been acted on.
+func (w *world) announceMaintenance(instance string) {
+	sample, err := events.Samples.ReadFile("maintenance.json")
+	require.NoError(w.t, err)
+	w.cloud.Send(drainQueue, string(bytes.ReplaceAll(sample, []byte("i-0123456789abcdef0"), []byte(instance))))
+	time.Sleep(time.Second)
+}
+
+func TestNoticeReplacesAnInstanceThatOnlyOurRollProtects(t *testing.T) {
+	t.Parallel()
+	s := steered(func(w *world) {
+		// A forced roll that goes on after a pause protects the instances that it has brought.
+		w.must("roll", "start", workers, "--force")
+		var brought string
+		w.insist(time.Second, func() error {
+			for _, m := range w.cloud.Members(workers) {
+				if m.Image == newImage && m.Lifecycle == "InService" {
+					brought = m.ID
+					return nil
+				}
+			}
+			return fmt.Errorf("no new instance: %s", w.stored("group-roll", workers))
+		})
+		w.must("roll", "pause")
+		w.must("roll", "resume")
+		w.awaitRoll(workers, store.Refreshing)
+		require.True(w.t, w.cloud.Instance(brought).Protected)
+		w.announceMaintenance(brought)
+		require.NotEqual(w.t, "InService", w.cloud.Instance(brought).Lifecycle)
+	})
+	s.stepSettings = "replace: {onMaintenance: true}\n"
+	require.Empty(t, playBriefly(t, s, sabotage{}).violations)
+}
+
+func TestNoticeLeavesAMemberWhoseQuorumIsBeingRolled(t *testing.T) {
+	t.Parallel()
+	s := plain()
+	s.autoRoll, s.peers, s.stepSettings = false, 4, "replace: {onMaintenance: true}\n"
+	s.incidents = []incident{{after: 70 * time.Second, happen: func(w *world) {
+		require.NoError(w.t, sandbox.Release(w.t.Context(), w.cloud, "member-a", newImage))
+		w.must("roll", "start", "member-a")
+		other := w.cloud.Members("member-b")[0].ID
+		w.announceMaintenance(other)
+		require.Equal(w.t, "InService", w.cloud.Instance(other).Lifecycle)
+		require.Contains(w.t, fmt.Sprint(w.cloud.Notifications(stack+"-alerts")), "was not replaced: member-a is being rolled")
+	}}}
+	require.Empty(t, playBriefly(t, s, sabotage{}).violations)
+}
