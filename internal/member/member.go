@@ -25,10 +25,13 @@ type Mover struct {
 
 // Sweep fills seats that no event has told of, and looks after the snapshots.
 func (m Mover) Sweep(ctx context.Context) error {
-	var errs []error
+	seatings, err := m.Table.Seatings(ctx)
+	errs := []error{err}
 	for _, settings := range m.Groups {
-		if !settings.Attachments.IsEmpty() {
+		if settings.Attachments.Spares {
 			errs = append(errs, m.Seat(ctx, settings, 10*time.Second))
+		} else if seating := seatings[settings.Name]; len(seating) > 0 {
+			errs = append(errs, m.dissolve(ctx, settings.Name, seating))
 		}
 		if settings.Attachments.KeepSnapshots > 0 {
 			errs = append(errs, m.tendSnapshots(ctx, settings))

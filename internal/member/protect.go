@@ -48,27 +48,21 @@ func (m Mover) unprotect(ctx context.Context, group string, seating store.Seatin
 	return errors.Join(errs...)
 }
 
-// dissolve is for a group that may have had spares.
-func (m Mover) dissolve(ctx context.Context, group string) error {
-	seating, err := m.Table.Seating(ctx, group)
-	if len(seating) == 0 {
-		return err
-	}
+// dissolve is for a group that has spares no longer.
+func (m Mover) dissolve(ctx context.Context, group string, seating store.Seating) error {
 	if err := m.unprotect(ctx, group, seating); err != nil {
 		return err
 	}
-	_, err = m.Table.UpdateSeating(ctx, group, func(seating store.Seating) { clear(seating) })
+	_, err := m.Table.UpdateSeating(ctx, group, func(seating store.Seating) { clear(seating) })
 	return err
 }
 
 // Release lifts our protection from every member, for an uninstall.
 func (m Mover) Release(ctx context.Context) error {
-	var errs []error
+	seatings, err := m.Table.Seatings(ctx)
+	errs := []error{err}
 	for _, settings := range m.Groups {
-		if settings.Attachments.Spares {
-			seating, err := m.Table.Seating(ctx, settings.Name)
-			errs = append(errs, err, m.unprotect(ctx, settings.Name, seating))
-		}
+		errs = append(errs, m.unprotect(ctx, settings.Name, seatings[settings.Name]))
 	}
 	return errors.Join(errs...)
 }

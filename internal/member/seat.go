@@ -41,9 +41,6 @@ func (m Mover) PoweredOff(ctx context.Context, instanceID string) error {
 // Seat gives each vacant member of the group to a spare, and protects the members from scale-in. It stays, with that patience,
 // while a move is under way. Any number of invocations may run it at once.
 func (m Mover) Seat(ctx context.Context, settings config.Group, patience time.Duration) error {
-	if !settings.Attachments.Spares {
-		return m.dissolve(ctx, settings.Name)
-	}
 	if deadline, bounded := ctx.Deadline(); bounded {
 		patience = min(patience, time.Until(deadline)/2)
 	}

@@ -5,6 +5,8 @@ import (
 	"time"
 )
 
+const seatingKind = "seating"
+
 // Seating says which instance of a group with spares is which member, by slot. The attachments alone cannot: an instance
 // that has lost its volume looks like a spare, and may still be serving.
 type Seating map[string]Seat
@@ -34,12 +36,24 @@ func (s Seating) Has(instanceID string) bool {
 
 // Seating returns the group's.
 func (t *Table) Seating(ctx context.Context, group string) (Seating, error) {
-	return read[Seating](ctx, t, key{"seating", group})
+	return read[Seating](ctx, t, key{seatingKind, group})
+}
+
+// Seatings returns those of every group that has, or has had, spares.
+func (t *Table) Seatings(ctx context.Context) (map[string]Seating, error) {
+	items, err := t.list(ctx, seatingKind, false)
+	seatings := map[string]Seating{}
+	for _, it := range items {
+		if seatings[it.id], err = decode[Seating](it); err != nil {
+			return nil, err
+		}
+	}
+	return seatings, err
 }
 
 // UpdateSeating changes the group's atomically, and returns it as it then is.
 func (t *Table) UpdateSeating(ctx context.Context, group string, change func(Seating)) (Seating, error) {
-	return update(ctx, t, key{"seating", group}, func(seating *Seating) error {
+	return update(ctx, t, key{seatingKind, group}, func(seating *Seating) error {
 		if *seating == nil {
 			*seating = Seating{}
 		}

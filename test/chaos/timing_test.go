@@ -10,7 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 
 	"github.com/stretchr/testify/require"
 
@@ -174,8 +173,7 @@ func TestLaunchOutlastsAnOutageLongerThanItsTimeout(t *testing.T) {
 func TestTurnOfAnActionThatHasEndedIsFreed(t *testing.T) {
 	s := plain()
 	s.incidents = []incident{{happen: func(w *world) {
-		table := store.New(dynamodb.NewFromConfig(sandbox.AWSConfig(w.cloud, awssim.Operator)), "asg-drainer-chaos")
-		_, err := table.UpdateQueue(w.t.Context(), store.TurnsQueue, func(queue *store.Queue) error {
+		_, err := w.table().UpdateQueue(w.t.Context(), store.TurnsQueue, func(queue *store.Queue) error {
 			queue.Seize(store.Waiter{Instance: "i-0123456789abcdef0"})
 			return nil
 		})
