@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/asg-drainer/asg-drainer/internal/admin"
 	"github.com/asg-drainer/asg-drainer/internal/cloud/asg"
@@ -107,8 +108,11 @@ func (p *pass) isWell(ctx context.Context, settings config.Group) (bool, error) 
 	}
 	census, err := p.Health.Census(ctx, []config.Group{settings})
 	i := slices.IndexFunc(census.Members, func(m health.Member) bool { return m.Err != nil })
-	if err != nil || i < 0 {
-		return err == nil, err
+	if err != nil {
+		return false, err
+	} else if i < 0 {
+		p.rolls.Of(settings.Name).UnwellSince = time.Time{}
+		return true, nil
 	}
 	why := fmt.Sprintf("%s fails its probe: %v", census.Members[i].InstanceID, census.Members[i].Err)
 	p.rolls.Of(settings.Name).Reason = why

@@ -84,7 +84,7 @@ func (p *pass) moveMember(ctx context.Context, settings config.Group) error {
 		roll.UnwellSince = time.Time{}
 		p.move(name, nothingToDo, "")
 	case len(roll.Remaining) == 0:
-		roll.Reason = baking
+		roll.Reason, roll.UnwellSince = baking, time.Time{}
 	case awaitsPromotion(*roll, settings):
 		p.awaitPromotion(name)
 	case roll.Canary.IsOut() && time.Now().Before(roll.Canary.Until):
