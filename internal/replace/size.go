@@ -69,7 +69,8 @@ func (r *run) explainDeparture(ctx context.Context) error {
 func (r *run) undo(ctx context.Context) (waiting string, err error) {
 	item := &r.item
 	finish := func(size string) (string, error) { return "", r.enter(ctx, store.NotReplaced, item.Reason+". "+size) }
-	const restored = "The group has its size back"
+	const restored, unrestored = "The group has its size back", "The group's desired capacity may still be one higher than it was"
+	mayWait := time.Since(item.StageAt) < r.settings.Launch.ReadyTimeout
 	if !item.TerminatedAt.IsZero() {
 		if !r.group.Member(item.NewID).Counts() {
 			return finish(restored)
@@ -84,20 +85,37 @@ func (r *run) undo(ctx context.Context) (waiting string, err error) {
 			return finish(restored)
 		}
 		substitute, err := r.newest(ctx)
-		if err != nil || (substitute == "" && time.Since(item.StageAt) < r.settings.Launch.ReadyTimeout) {
+		if err != nil || (substitute == "" && mayWait) {
 			return "", err
 		} else if substitute == "" {
-			return finish("The group's desired capacity may still be one higher than it was")
+			return finish(unrestored)
 		}
 		item.NewID = substitute
 	}
 	if r.group.Member(item.NewID).State != "InService" {
 		return "", nil
 	}
+	if why, err := r.whyNeeded(ctx); err != nil || (why != "" && mayWait) {
+		return "", err
+	} else if why != "" {
+		return finish(unrestored + ", since " + why)
+	}
 	if err := r.terminate(ctx, item.NewID); err != nil {
 		return "", err
 	}
 	return finish(restored)
+}
+
+// whyNeeded is "" unless the new instance has become a member that its quorum cannot spare.
+func (r *run) whyNeeded(ctx context.Context) (string, error) {
+	why, err := r.Health.WhyNotChosen(ctx, r.Groups, r.settings, r.item.NewID)
+	if why == "" {
+		return "", err
+	}
+	if unfit, err := r.WhyUnfit(ctx, r.settings, r.item.NewID); unfit != "" || err != nil {
+		return "", err
+	}
+	return why, nil
 }
 
 // newest is the latest instance that the group has launched since the replacement began, or "".

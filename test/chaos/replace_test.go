@@ -1,0 +1,48 @@
+package chaos
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/asg-drainer/asg-drainer/internal/store"
+)
+
+func TestReplacementThatIsUndoneKeepsAMemberThatItsQuorumNeeds(t *testing.T) {
+	t.Parallel()
+	// It holds a port, on which each member can then answer at its own address.
+	port := service{address: &net.TCPAddr{IP: net.IPv4(127, 4, 0, 1)}}
+	port.start(t)
+	s := plain()
+	s.autoRoll, s.batchNodes = false, 2
+	s.groupSettings = fmt.Sprintf("  - {name: %s, quorum: pair, health: {probe: {protocol: tcp, port: %d}}}\n", batch, port.address.Port)
+	s.incidents = []incident{{happen: func(w *world) {
+		serve := func(id string) *service {
+			member := &service{address: &net.TCPAddr{IP: net.ParseIP(w.cloud.Instance(id).PrivateIP), Port: port.address.Port}}
+			member.start(w.t)
+			return member
+		}
+		members := w.cloud.Members(batch)
+		old, other := members[0].ID, serve(members[1].ID)
+		serve(old)
+		replacement := func() store.Replacement { return documents[store.Replacement](w, "replacement")[old] }
+		w.must("replace", old, "--yes")
+		added := replacement().NewID
+		serve(added)
+		require.NoError(w.t, other.listener.Close())
+		w.kill(old)
+		w.insist(time.Second, func() error {
+			if replacement().IsOpen() {
+				return errors.New(replacement().Reason)
+			}
+			return nil
+		})
+		require.Equal(w.t, "InService", w.cloud.Instance(added).Lifecycle)
+		require.Contains(w.t, replacement().Reason, "may still be one higher than it was, since quorum pair cannot spare "+added)
+	}}}
+	require.Empty(t, playBriefly(t, s, sabotage{}).violations)
+}
