@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/asg-drainer/asg-drainer/internal/admin"
+	"github.com/asg-drainer/asg-drainer/internal/clip"
 	"github.com/asg-drainer/asg-drainer/internal/kube/drain"
 )
 
@@ -47,8 +48,8 @@ func harmOf(plan admin.Plan) (blocks, loses error) {
 }
 
 func printPlan(out io.Writer, plan admin.Plan) {
-	fmt.Fprintf(out, "%s (%s, node %s): %d pods to evict; after %s: %s\n",
-		plan.Instance, plan.Group, cmp.Or(plan.Node, "none"), plan.Pods, plan.Deadline, plan.OnDeadline)
+	fmt.Fprintf(out, "%s (%s, node %s): %s to evict; after %s: %s\n",
+		plan.Instance, plan.Group, cmp.Or(plan.Node, "none"), clip.Count(plan.Pods, "pod"), plan.Deadline, plan.OnDeadline)
 	if plan.MissingHook != "" {
 		printSection(out, "NO HOOK", "its group lacks "+plan.MissingHook+", so none of this would happen: it would go undrained")
 	}

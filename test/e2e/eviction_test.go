@@ -193,7 +193,7 @@ func TestPodsThatHaveStoppedHoldNoInstanceWhateverKeepsTheirObjects(t *testing.T
 	w := start(t, scene{})
 	instance := w.first()
 	w.addKeptPods(instance)
-	require.Contains(t, w.ctl(0, "plan", instance.ID), "1 pods to evict")
+	require.Contains(t, w.ctl(0, "plan", instance.ID), " 1 pod to evict")
 	w.terminate(instance)
 	w.awaitEnding(instance, store.Drained)
 	w.awaitClosed(instance)
