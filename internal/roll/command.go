@@ -94,11 +94,12 @@ func (c *command) serve(ctx context.Context, r *Roller) error {
 		p.isStopping = stops
 		err := p.follow(ctx, hinted...)
 		p.isStopping = false
-		if stops {
+		switch {
+		case stops:
 			err = c.stop(ctx, act, err)
-		} else if err == nil && p.freeze.IsOn() && slices.Contains([]string{"start", "resume", "promote"}, c.Verb) {
+		case err == nil && p.freeze.IsOn() && slices.Contains([]string{"start", "resume", "promote"}, c.Verb):
 			err = fmt.Errorf("everything is %s\nNext: drainctl unfreeze", p.freeze)
-		} else if err == nil {
+		case err == nil:
 			err = act(ctx)
 		}
 		// What is left undone here, the sweep does. The command itself has been taken.

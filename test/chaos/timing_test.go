@@ -10,7 +10,6 @@ import (
 	"testing"
 	"time"
 
-
 	"github.com/stretchr/testify/require"
 
 	"github.com/asg-drainer/asg-drainer/internal/sandbox"
