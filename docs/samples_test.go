@@ -71,8 +71,11 @@ func TestCommandsAndFlagsThatThePagesMentionExist(t *testing.T) {
 		inText := firstGroups("`drainctl ([^`]+)`", prose(page))
 		inBlocks := firstGroups(`(?m)^drainctl (.+)$`, page)
 		for _, line := range slices.Concat(inText, inBlocks) {
-			_, err := parse(line)
-			assert.NoError(t, err, "%s: drainctl %s", name, line)
+			cmd, err := parse(line)
+			// A command's own synopsis has placeholders for values.
+			if synopsis := strings.TrimSuffix(cmd.UseLine(), " [flags]"); synopsis != "drainctl "+line {
+				assert.NoError(t, err, "%s: drainctl %s", name, line)
+			}
 		}
 	}
 }
