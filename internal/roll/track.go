@@ -114,11 +114,12 @@ func (p *pass) forgetGone(group string) {
 
 // fail ends the roll only once its refresh is cancelled, so that "failed" means that no more is replaced.
 func (p *pass) fail(ctx context.Context, settings config.Group, latest asg.Refresh, reason string) error {
-	if settings.Roll.CancelOnTrouble && latest.IsRunning() {
-		if p.isReadOnly() {
-			p.rolls.Of(settings.Name).Reason = "about to fail: " + reason
-			return nil
-		}
+	switch {
+	case !settings.Roll.CancelOnTrouble:
+	case p.isReadOnly() && latest.IsRunning():
+		p.rolls.Of(settings.Name).Reason = "about to fail: " + reason
+		return nil
+	case !p.isReadOnly():
 		if _, err := p.cancelRefresh(ctx, settings.Name); err != nil {
 			return err
 		}
@@ -130,14 +131,21 @@ func (p *pass) fail(ctx context.Context, settings config.Group, latest asg.Refre
 // cancelRefresh cancels the group's refresh, and reports whether one was running.
 func (p *pass) cancelRefresh(ctx context.Context, group string) (bool, error) {
 	refreshes, err := p.refreshesOf(ctx, group)
-	if err != nil || !newest(refreshes).IsRunning() {
+	if err != nil {
 		return false, err
+	}
+	roll, id := p.rolls.Of(group), newest(refreshes).ID
+	isListed := slices.ContainsFunc(refreshes, func(r asg.Refresh) bool { return r.ID == roll.RefreshID })
+	if _, exists := p.groups[group]; exists && roll.State == store.Refreshing && !isListed {
+		// It is too new to be listed, and would go on behind a roll that has ended.
+		id = roll.RefreshID
+	} else if !newest(refreshes).IsRunning() {
+		return false, nil
 	}
 	if err := p.Lifecycle.CancelRefresh(ctx, group); err != nil {
 		return false, err
 	}
-	roll := p.rolls.Of(group)
-	roll.CancelledID, roll.CancelledAt = refreshes[0].ID, time.Now()
+	roll.CancelledID, roll.CancelledAt = id, time.Now()
 	return true, nil
 }
 
@@ -150,7 +158,12 @@ func (p *pass) adopt(ctx context.Context, settings config.Group, latest asg.Refr
 	if latest.ID == roll.RefreshID || (!latest.IsRunning() && !ours) {
 		return nil
 	}
-	if roll.State != store.Queued && roll.State != store.Starting {
+	awaitsRefresh := roll.State == store.Queued || roll.State == store.Starting
+	if awaitsRefresh && roll.Rollback && latest.Desired == nil {
+		// It goes where the group points, which is what the rollback is to undo. Starting cancels it.
+		return nil
+	}
+	if !awaitsRefresh {
 		plan, err := p.compare(ctx, settings, broughtBy(latest), !latest.SkipMatching)
 		if err != nil {
 			return err

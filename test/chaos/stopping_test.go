@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	"github.com/stretchr/testify/require"
 
 	"github.com/asg-drainer/asg-drainer/internal/sandbox"
@@ -96,4 +97,39 @@ func TestRollbackIsNotStoppedByTheEndOfTheRollAheadOfIt(t *testing.T) {
 		w.awaitRoll(batch, store.Succeeded)
 		require.Equal(w.t, awssim.GoodImage, w.cloud.Members(batch)[0].Image)
 	}), "roll: cancelled", noStrike)
+}
+
+func TestRefreshThatIsTooNewToBeListedIsCancelledWithItsRoll(t *testing.T) {
+	for verb, ending := range map[string]string{"cancel": "roll: cancelled", "rollback": "roll: succeeded"} {
+		t.Run(verb, func(t *testing.T) {
+			s := steered(func(w *world) {
+				w.must("roll", "start", workers)
+				w.must("roll", verb, workers)
+				require.Len(w.t, w.cloud.Calls("CancelInstanceRefresh"), 1)
+			})
+			isStart := func(_ *awssim.Cloud, _ *http.Request, action string) bool { return action == "StartInstanceRefresh" }
+			requireEnding(t, s, ending, stale(t, "DescribeInstanceRefreshes", "StartInstanceRefresh", isStart).aws)
+		})
+	}
+}
+
+func TestRollbackDoesNotTakeARefreshToTheBadVersionForItsOwn(t *testing.T) {
+	var refused atomic.Bool
+	requireEnding(t, steered(func(w *world) {
+		w.must("roll", "start", workers)
+		w.awaitRoll(workers, store.Succeeded)
+		refused.Store(true)
+		w.must("roll", "rollback", workers)
+		_, err := autoscaling.NewFromConfig(sandbox.AWSConfig(w.cloud, awssim.Operator)).StartInstanceRefresh(w.t.Context(),
+			&autoscaling.StartInstanceRefreshInput{AutoScalingGroupName: new(workers)})
+		require.NoError(w.t, err)
+		refused.Store(false)
+		w.awaitRoll(workers, store.Succeeded)
+		require.Equal(w.t, awssim.GoodImage, w.cloud.Members(workers)[0].Image)
+	}), "roll: succeeded", func(cloud *awssim.Cloud, in *http.Request, action string) *http.Response {
+		if action == "StartInstanceRefresh" && refused.Load() {
+			return cloud.Refusal(in, http.StatusBadRequest, "NotSent")
+		}
+		return nil
+	})
 }
