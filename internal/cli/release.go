@@ -39,7 +39,7 @@ func (s *session) releaseCommand() *cobra.Command {
 }
 
 func (s *session) release(ctx context.Context, a account, hook event.Hook, seen store.Record) error {
-	const released = "released"
+	const released = string(store.Released)
 	var rival error
 	err := a.intervene(ctx, hook, seen, func(record *store.Record) (string, error) {
 		for _, other := range record.Interventions {

@@ -153,10 +153,11 @@ func (j *Job) endedWithoutUs() {
 	if beat.IsZero() {
 		beat = j.Record.HeartbeatAt
 	}
+	couldHaveExpired := time.Since(beat) >= timeout || !time.Now().Before(j.HardLimit())
 	switch {
 	case j.Record.Outcome != "":
 		// We completed it, and crashed before we could say so.
-	case time.Since(beat) >= timeout || !time.Now().Before(j.HardLimit()):
+	case couldHaveExpired && !j.Record.WasReleasedSince(beat):
 		j.Decide(store.Expired, "the hook timed out")
 	default:
 		j.Decide(store.Released, "someone else completed the action, or removed its hook or group")

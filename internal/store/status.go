@@ -13,6 +13,11 @@ type Intervention struct {
 	What string    `json:"what"`
 }
 
+// WasReleasedSince reports whether an operator has used drainctl release since then.
+func (r *Record) WasReleasedSince(since time.Time) bool {
+	return slices.ContainsFunc(r.Interventions, func(i Intervention) bool { return i.What == string(Released) && !i.At.Before(since) })
+}
+
 // Next says when a held action's time is up, and what happens then.
 func (r *Record) Next() (at time.Time, then string) {
 	switch now := time.Now(); {

@@ -3,6 +3,7 @@ package chaos
 import (
 	"context"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -71,4 +72,47 @@ func TestStepThatLambdaThrottlesWaitsForHalfOfItsTimeout(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestReleaseKeepsItsNameThroughAnOutageOfTheTableThatOutlastsTheHook(t *testing.T) {
+	s := plain()
+	s.block(s.apps[0])
+	var isAway atomic.Bool
+	outage := sabotage{aws: func(cloud *awssim.Cloud, in *http.Request, _ string) *http.Response {
+		if service, _, _, _ := cloud.Peek(in); service == "dynamodb" && isAway.Load() {
+			return cloud.Refusal(in, http.StatusServiceUnavailable, "ServiceUnavailable")
+		}
+		return nil
+	}}
+	direct(t, s, outage, func(t *testing.T, w *world) {
+		leaving := w.cloud.Members(workers)[:1]
+		s.replace(w, leaving)
+		time.Sleep(time.Minute)
+		isAway.Store(true)
+		w.must("release", leaving[0].ID, "--yes")
+		time.Sleep(40 * time.Minute)
+		isAway.Store(false)
+		time.Sleep(3 * time.Minute)
+		require.Contains(t, w.stored("terminate", leaving[0].ID), `"outcome":"released"`)
+	})
+}
+
+func TestSweepSendsTheHeartbeatsOfAnActionWhoseMessagesDoNotGetThrough(t *testing.T) {
+	s := plain()
+	// A message that cannot be put back stays hidden for longer than this.
+	s.functionTimeout = 15 * time.Minute
+	direct(t, s, sabotage{}, func(t *testing.T, w *world) {
+		w.must("freeze", "--for", "1h", "--reason", "a frozen drain holds no invocation")
+		s.replace(w, w.cloud.Members(workers)[:1])
+		time.Sleep(time.Minute)
+		defer w.cloud.Fail("sqs", http.StatusInternalServerError, "InternalFailure", "injected")()
+		for range 15 {
+			time.Sleep(time.Minute)
+			for _, a := range w.cloud.Actions() {
+				if a.Transition == awssim.Terminating {
+					require.WithinDuration(t, time.Now(), slices.MaxFunc(a.Heartbeats, time.Time.Compare), 7*time.Minute)
+				}
+			}
+		}
+	})
 }
