@@ -276,7 +276,10 @@ func (s *scenario) addRoll() {
 	if image != newImage {
 		s.autoRoll = false
 		s.mends = append(s.mends, func(w *world) {
-			require.NoError(w.t, sandbox.Release(w.t.Context(), w.cloud, workers, awssim.GoodImage))
+			if err := sandbox.Release(w.t.Context(), w.cloud, workers, awssim.GoodImage); err != nil {
+				// A rollback is about to point it there.
+				require.ErrorContains(w.t, err, "refresh with a desired configuration is active")
+			}
 			// Every Node that is left may be going, and two must remain when the refresh has had its share.
 			s.scaleOut(w)
 			s.scaleOut(w)

@@ -68,7 +68,8 @@ func (s *scenario) getBusy(w *world) {
 
 // upgrade has the functions begin in mid-storm, with what format 1 left in flight.
 func (s *scenario) upgrade(w *world) {
-	time.Sleep(time.Until(snapshotAt.Add(busyAt - upgradedAt)))
+	// A second early, so that no action begins after its stored record says that it did.
+	time.Sleep(time.Until(snapshotAt.Add(busyAt - upgradedAt - time.Second)))
 	s.getBusy(w)
 	time.Sleep(time.Until(snapshotAt))
 	w.restore(format1, names(w, s.peers-2+s.batchNodes, append(s.members(), workers)...))

@@ -87,6 +87,10 @@ func (o *Observer) judgeCompletion(ctx context.Context, action awssim.Action, re
 	switch {
 	case action.Transition == awssim.Terminating:
 		o.present[instance.ID] = nodeErr == nil && instance.Power == "running"
+		if nodeErr == nil {
+			joined := node.CreationTimestamp.Time
+			o.latecomers[instance.ID] = !joined.Before(action.Began.Truncate(time.Second)) && time.Since(joined) < o.slack()
+		}
 		o.judgeQuorum(instance)
 		o.judgeDeparture(action, ties)
 	case volume.ID == "" || o.terms.Spares:

@@ -95,6 +95,8 @@ type Observer struct {
 	held map[string]map[string]int
 	// present are the instances that ran, with a Node, when their termination was completed.
 	present map[string]bool
+	// latecomers are those whose Node came during their termination, too shortly before its completion to be seen.
+	latecomers map[string]bool
 	// unready are those that had no Ready Node when their launch was completed.
 	unready map[string]bool
 	// lost maps a member's interface to the instance that had it when it fell ill or was doomed.
@@ -115,7 +117,7 @@ func New(terms Terms, cloud *awssim.Cloud, kube kubernetes.Interface) *Observer 
 		terms: terms, cloud: cloud, kube: kube,
 		doomed: map[string]bool{}, marked: map[string]bool{}, deleted: map[string]loss{},
 		held: map[string]map[string]int{}, present: map[string]bool{}, unready: map[string]bool{},
-		lost: map[string]loss{}, snapshots: map[string]int{}, storedAt: time.Now(),
+		latecomers: map[string]bool{}, lost: map[string]loss{}, snapshots: map[string]int{}, storedAt: time.Now(),
 	}
 }
 

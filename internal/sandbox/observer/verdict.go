@@ -156,7 +156,8 @@ func (o *Observer) judgeEnding(a awssim.Action, podsDied bool) {
 			o.breach(NoAbsence, what+", and pods died with it")
 		}
 	case "already-gone", "never-joined", "dead-node":
-		if (podsDied && !doomed) || o.present[a.Instance] {
+		couldNotKnow := record.Outcome == "never-joined" && o.latecomers[a.Instance]
+		if !couldNotKnow && ((podsDied && !doomed) || o.present[a.Instance]) {
 			o.breach(NoAbsence, what+", although it ran and had a Node")
 		}
 	case "forced", "retained":
