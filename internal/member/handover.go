@@ -22,8 +22,8 @@ import (
 
 const (
 	// visibleWithin is how long a call whose answer was lost may take to show its snapshot.
-	visibleWithin = 10 * time.Second
-	// snapshotPatience is the longest that a member stays down for a snapshot that keeps failing.
+	visibleWithin = asg.StaleReads
+	// snapshotPatience is how long into a handover an error is still retried.
 	snapshotPatience = 30 * time.Second
 )
 

@@ -116,3 +116,21 @@ func TestSweepSendsTheHeartbeatsOfAnActionWhoseMessagesDoNotGetThrough(t *testin
 		}
 	})
 }
+
+func TestSnapshotThatCouldNotBeRecordedIsNotTakenAgainBeforeItCanShow(t *testing.T) {
+	s := plain()
+	s.snapshots, s.incidents = 2, []incident{{after: 70 * time.Second, happen: s.replaceMembers}}
+	var lostAt time.Time
+	requireEnding(t, s, "terminate: drained", func(cloud *awssim.Cloud, in *http.Request, action string) *http.Response {
+		switch {
+		case action == "CreateSnapshot" && lostAt.IsZero():
+			lostAt = time.Now()
+		case action == "PutItem" && time.Since(lostAt) < 5*time.Second:
+			return cloud.Refusal(in, http.StatusBadRequest, "NotSent")
+		case action == "DescribeSnapshots" && time.Since(lostAt) < 50*time.Second:
+			return answer([]byte("<DescribeSnapshotsResponse/>"))
+		}
+		return nil
+	})
+	require.False(t, lostAt.IsZero())
+}
