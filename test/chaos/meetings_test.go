@@ -134,3 +134,19 @@ func TestSnapshotThatCouldNotBeRecordedIsNotTakenAgainBeforeItCanShow(t *testing
 	})
 	require.False(t, lostAt.IsZero())
 }
+
+func TestNodeThatIsRegisteredJustBeforeItsLabelIsSeenOutOfItsTargetGroup(t *testing.T) {
+	s := plain()
+	s.addBalancer()
+	s.incidents = []incident{{after: 70 * time.Second, happen: func(w *world) { s.replace(w, w.cloud.Members(workers)[:1]) }}}
+	var readings int
+	requireEnding(t, s, "terminate: drained", func(_ *awssim.Cloud, _ *http.Request, action string) *http.Response {
+		if action != "DescribeTargetHealth" {
+			return nil
+		} else if readings++; readings == 1 {
+			return answer([]byte("<DescribeTargetHealthResponse><DescribeTargetHealthResult/></DescribeTargetHealthResponse>"))
+		}
+		return nil
+	})
+	require.Greater(t, readings, 1)
+}

@@ -92,7 +92,18 @@ func (e *Exit) Begin(ctx context.Context, drain Drain) (obstacle string) {
 		e.State.ExcludedAt = since
 	}
 	e.polls.pause, e.polls.dueAt = 0, time.Time{}
+	if e.polls.isOut() && e.polls.hasGroups && isNewlyReady(node) {
+		// The controller may have registered it between the reading and the label. If this fails, Advance asks again.
+		_ = e.readMemberships(ctx)
+	}
 	return ""
+}
+
+func isNewlyReady(node *corev1.Node) bool {
+	const registration = 5 * time.Minute
+	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && time.Since(c.LastTransitionTime.Time) < registration
+	})
 }
 
 func autoscalerTaintedAt(node *corev1.Node) time.Time {

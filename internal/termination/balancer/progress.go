@@ -40,6 +40,7 @@ type Progress struct {
 // polls is what one invocation knows of the instance's target groups.
 type polls struct {
 	known       bool
+	hasGroups   bool
 	memberships []targets.Membership
 	leaving     store.Queue
 	obstacle    string
@@ -134,7 +135,10 @@ func (e *Exit) readMemberships(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	usable := func(m targets.Membership) bool { return isRecent(m, p.scanAt) || isSafeToReuse(m) }
+	p.hasGroups = len(groups) > 0
+	usable := func(m targets.Membership) bool {
+		return (isRecent(m, p.scanAt) && (m.Registered || m.ReadAt.After(e.State.ExcludedAt))) || isSafeToReuse(m)
+	}
 	if p.memberships, err = e.Targets.Memberships(ctx, e.Instance, groups, usable); err != nil {
 		return err
 	}
