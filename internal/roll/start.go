@@ -64,6 +64,10 @@ func (p *pass) start(ctx context.Context, settings config.Group, latest asg.Refr
 		return nil
 	case len(plan.Replace) == 0 && !roll.Rollback:
 		// A rollback goes ahead even so, because its refresh is what points the group back.
+		if plan.template != roll.Previous {
+			// If the group has been pointed elsewhere meanwhile, what the roll was queued for has proved nothing.
+			roll.Target, roll.To = plan.Target, plan.template
+		}
 		p.move(name, nothingToDo, "")
 		return nil
 	case awaitsPromotion(*roll, settings):

@@ -11,7 +11,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/asg-drainer/asg-drainer/internal/sandbox"
 	"github.com/asg-drainer/asg-drainer/internal/sandbox/awssim"
+	"github.com/asg-drainer/asg-drainer/internal/store"
 )
 
 // These tests set two features against each other, as the seeds do only now and then.
@@ -149,4 +151,32 @@ func TestNodeThatIsRegisteredJustBeforeItsLabelIsSeenOutOfItsTargetGroup(t *test
 		return nil
 	})
 	require.Greater(t, readings, 1)
+}
+
+func TestRollReplacesAnOldInstanceThatIsOnItsWayIntoTheWarmPool(t *testing.T) {
+	s := plain()
+	s.warmPool, s.autoRoll = true, false
+	s.block(s.apps[0])
+	s.incidents = []incident{{after: 70 * time.Second, happen: func(w *world) {
+		require.NoError(w.t, sandbox.Resize(w.t.Context(), w.cloud, workers, 2))
+		require.NoError(w.t, sandbox.Release(w.t.Context(), w.cloud, workers, newImage))
+		members := w.cloud.Members(workers)
+		returning := members[slices.IndexFunc(members, func(i awssim.Instance) bool {
+			return strings.HasPrefix(i.Lifecycle, "Warmed:Pending") && i.Image != newImage
+		})]
+		require.Contains(w.t, w.drainctl("roll", "plan", workers, "--json").text, `"id": "`+returning.ID+`"`)
+	}}}
+	require.Empty(t, playBriefly(t, s, sabotage{}).violations)
+}
+
+func TestVersionThatARollNeverRanIsNotTakenForGood(t *testing.T) {
+	s := steered(func(w *world) {
+		w.must("roll", "start", workers, batch)
+		require.NoError(w.t, sandbox.Release(w.t.Context(), w.cloud, batch, awssim.GoodImage))
+		plain().replace(w, w.cloud.Members(batch))
+		w.awaitRoll(batch, store.Succeeded)
+		require.Equal(w.t, "3", documents[store.Roll](w, "group-roll")[batch].Good.Version)
+	})
+	t.Parallel()
+	require.Empty(t, playBriefly(t, s, sabotage{}).violations)
 }
