@@ -19,6 +19,7 @@ import (
 	"github.com/asg-drainer/asg-drainer/internal/sandbox/kubelet"
 	"github.com/asg-drainer/asg-drainer/internal/sandbox/manifest"
 	"github.com/asg-drainer/asg-drainer/internal/sandbox/observer"
+	"github.com/asg-drainer/asg-drainer/internal/store"
 )
 
 const (
@@ -248,6 +249,11 @@ func hookMessage(instance, token string) string {
 }
 
 func (s *scenario) interrupt(w *world) {
+	if s.warmPool {
+		// A group with a warm pool cannot have Spot Instances.
+		s.crash(w)
+		return
+	}
 	for _, instance := range s.inService(w, workers, 1) {
 		w.observer.Doom(instance.ID)
 		w.cloud.Interrupt(instance.ID, 2*time.Minute-min(2*time.Minute, 8*s.unit))
@@ -276,6 +282,9 @@ func (s *scenario) addRoll() {
 	if image != newImage {
 		s.autoRoll = false
 		s.mends = append(s.mends, func(w *world) {
+			if documents[store.Roll](w, "group-roll")[workers].State.IsUnderWay() {
+				w.observer.Steered.Store(true)
+			}
 			if err := sandbox.Release(w.t.Context(), w.cloud, workers, awssim.GoodImage); err != nil {
 				// A rollback is about to point it there.
 				require.ErrorContains(w.t, err, "refresh with a desired configuration is active")

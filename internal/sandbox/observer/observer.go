@@ -67,6 +67,8 @@ type Terms struct {
 	Departure   time.Duration
 	// HasSteps is true if a user step may fail, and so stop a termination.
 	HasSteps bool
+	// AutoRoll is true if a roll starts with no command.
+	AutoRoll bool
 	// Sweep is the sweep's period.
 	Sweep time.Duration
 }
@@ -75,7 +77,7 @@ type Terms struct {
 type Observer struct {
 	// Ambiguous is true while a second volume has a member's tags.
 	Ambiguous atomic.Bool
-	// Steered is true once an operator has tried to freeze, pause, cancel or roll back.
+	// Steered is true once an operator has tried to freeze, pause, cancel or roll back, or has changed the image in mid-roll.
 	Steered atomic.Bool
 
 	terms Terms

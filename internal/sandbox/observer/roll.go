@@ -23,6 +23,9 @@ func (o *Observer) judgeRoll(group string) {
 	if o.Steered.Load() {
 		asked++
 	}
+	if o.terms.AutoRoll {
+		asked++
+	}
 	if len(started) > max(1, asked) {
 		o.breach(Bounded, "one roll of "+group+" started several refreshes")
 	}
