@@ -110,6 +110,9 @@ func (d departure) confirmEmpty(ctx context.Context) (runner.Wait, error) {
 	if err != nil {
 		return runner.Done, err
 	}
+	if err := d.node.cordonAtLast(ctx); err != nil {
+		return runner.Done, err
+	}
 	empty, err := view.IsEmpty(ctx)
 	if err != nil {
 		return runner.Done, err

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/asg-drainer/asg-drainer/internal/event"
@@ -133,7 +134,9 @@ func (n *node) cordon(ctx context.Context) (runner.Wait, error) {
 		if err := n.keepCordoned(ctx); err != nil {
 			return runner.Done, err
 		}
-		n.job.Log().Info("cordoned")
+		if !n.uncordonable {
+			n.job.Log().Info("cordoned")
+		}
 	}
 	if n.job.Once("started") {
 		n.post(ctx, false, "DrainStarted", fmt.Sprintf("Instance %s of group %s is going", n.record.InstanceID, n.record.Group))
@@ -151,6 +154,19 @@ func (n *node) keepCordoned(ctx context.Context) error {
 	if err != nil && (!n.kind().canWait || hasPassed(n.urgentAt())) {
 		n.uncordonable = true
 		n.job.Log().Warn("going on without a cordon", "error", err)
+		return nil
+	}
+	return err
+}
+
+// cordonAtLast is for an empty node that went on without a cordon, and would take new pods until its machine stops.
+func (n *node) cordonAtLast(ctx context.Context) error {
+	if !n.uncordonable || n.latest == nil || n.latest.Spec.Unschedulable {
+		return nil
+	}
+	err := n.Mark(ctx, n.marks.Cordon)
+	isRefused := apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)
+	if isRefused || hasPassed(n.kind().limits.LastCall) {
 		return nil
 	}
 	return err

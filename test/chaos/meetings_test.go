@@ -10,9 +10,12 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/asg-drainer/asg-drainer/internal/sandbox"
 	"github.com/asg-drainer/asg-drainer/internal/sandbox/awssim"
+	"github.com/asg-drainer/asg-drainer/internal/sandbox/wire"
 	"github.com/asg-drainer/asg-drainer/internal/store"
 )
 
@@ -179,4 +182,27 @@ func TestVersionThatARollNeverRanIsNotTakenForGood(t *testing.T) {
 	})
 	t.Parallel()
 	require.Empty(t, playBriefly(t, s, sabotage{}).violations)
+}
+
+func TestSpotNodeWhoseCordonFailsAtFirstIsCordonedBeforeItCountsAsDrained(t *testing.T) {
+	s := plain()
+	var failing atomic.Bool
+	direct(t, s, sabotage{kubernetes: func(_ *http.Request, r wire.Kubernetes) *http.Response {
+		if strings.Contains(string(r.Body), `"unschedulable":true`) && failing.Load() {
+			return wire.Status(apierrors.NewServiceUnavailable("injected"))
+		}
+		return nil
+	}}, func(t *testing.T, w *world) {
+		doomed := w.cloud.Members(workers)[0]
+		failing.Store(true)
+		w.observer.Doom(doomed.ID)
+		w.cloud.Interrupt(doomed.ID, 0)
+		time.Sleep(time.Minute)
+		require.Contains(t, w.stored("terminate", doomed.ID), `"evicted":`)
+		failing.Store(false)
+		time.Sleep(30 * time.Second)
+		node, err := w.kube.CoreV1().Nodes().Get(t.Context(), doomed.PrivateDNS, metav1.GetOptions{})
+		require.NoError(t, err)
+		require.True(t, node.Spec.Unschedulable)
+	})
 }
