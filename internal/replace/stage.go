@@ -131,7 +131,10 @@ func (r *run) awaitEnd(ctx context.Context) (waiting string, err error) {
 		return "waiting for its drain: " + cmp.Or(record.Waiting, record.Step, "it has just begun"), nil
 	case isOurs && record.Outcome.IsUnclean():
 		return "", r.enter(ctx, store.NotReplaced, fmt.Sprintf("its drain ended as %s: %s", record.Outcome, record.Detail))
-	case member.IsLeaving() || member.State == "InService":
+	case member.State == "InService" && item.TerminatedAt.IsZero() && time.Since(item.StageAt) > asg.StaleReads:
+		// It only seemed to have left, in a description from before it entered service.
+		return "", r.enter(ctx, store.Terminating, "")
+	case member.IsLeaving() || member.Counts():
 		return "waiting for it to terminate", nil
 	case item.NewFirst:
 		return "", r.enter(ctx, store.Replaced, "replaced by "+item.NewID)

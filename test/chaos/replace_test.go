@@ -46,3 +46,14 @@ func TestReplacementThatIsUndoneKeepsAMemberThatItsQuorumNeeds(t *testing.T) {
 	}}}
 	require.Empty(t, playBriefly(t, s, sabotage{}).violations)
 }
+
+func TestReplacementGoesOnIfItsInstanceOnlySeemedToHaveLeft(t *testing.T) {
+	s := plain()
+	s.incidents = []incident{{happen: func(w *world) {
+		require.NoError(w.t, w.table().PutReplacement(w.t.Context(), &store.Replacement{
+			InstanceID: w.cloud.Members(workers)[0].ID, Group: workers, Stage: store.Draining,
+			AskedAt: time.Now(), BeganAt: time.Now(), StageAt: time.Now(),
+		}))
+	}}}
+	requireEnding(t, s, "replacement: succeeded", noStrike)
+}
