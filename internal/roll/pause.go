@@ -88,7 +88,8 @@ func (c *command) promote(ctx context.Context) error {
 	var waiting []string
 	for _, settings := range c.chosen {
 		roll := c.rolls.Of(settings.Name)
-		if !roll.IsRolling() || !roll.Canary.IsOut() || roll.Replaced() >= roll.Total {
+		isOut := roll.Canary.IsOut() || roll.PausedFor == store.ForPromotion
+		if !roll.IsRolling() || !isOut || roll.Replaced() >= roll.Total {
 			continue
 		} else if roll.PausedFor == store.ForOperator {
 			return fmt.Errorf("the roll of %s is %s", settings.Name, roll.Reason)

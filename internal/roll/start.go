@@ -165,7 +165,7 @@ func preferences(settings config.Group, group asg.Group, plan groupPlan) types.R
 
 // awaitsPromotion is true from the end of the refresh that brings the canary, whatever the group shows by then.
 func awaitsPromotion(roll store.Roll, settings config.Group) bool {
-	isOut := roll.Canary.IsOut() || (roll.Canary.Alone && roll.FinishedID == roll.RefreshID && !settings.Attachments.Spares)
+	isOut := roll.Canary.IsOut() || (roll.Canary.Alone && roll.Canary.Brought)
 	return settings.Roll.Promote == config.Manual && isOut && roll.Replaced() < roll.Total
 }
 

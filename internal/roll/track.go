@@ -210,7 +210,7 @@ func (p *pass) watch(settings config.Group, refreshes []asg.Refresh) {
 		roll.FinishedID = refresh.ID
 	case refresh.Status == types.InstanceRefreshStatusSuccessful && roll.Canary.Alone:
 		// Starting again finds out whether the canary is really out.
-		roll.FinishedID = refresh.ID
+		roll.FinishedID, roll.Canary.Brought = refresh.ID, true
 		p.restart(group, "")
 	case refresh.Status == types.InstanceRefreshStatusSuccessful:
 		roll.FinishedID = refresh.ID

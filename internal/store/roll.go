@@ -56,6 +56,8 @@ type Canary struct {
 	Passed bool `json:"passed,omitempty"`
 	// Alone is true if the latest refresh ends at the canary.
 	Alone bool `json:"alone,omitempty"`
+	// Brought is true once that refresh has succeeded.
+	Brought bool `json:"brought,omitempty"`
 }
 
 // IsOut reports whether the canary is being watched.

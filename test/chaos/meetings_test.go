@@ -206,3 +206,20 @@ func TestSpotNodeWhoseCordonFailsAtFirstIsCordonedBeforeItCountsAsDrained(t *tes
 		require.True(t, node.Spec.Unschedulable)
 	})
 }
+
+func TestRollWhoseFirstRefreshIsRefusedDoesNotWaitForThePromotionOfNothing(t *testing.T) {
+	s := steered(func(w *world) {
+		w.must("roll", "start", workers)
+		w.awaitRoll(workers, store.Paused)
+		require.Len(w.t, w.cloud.Calls("StartInstanceRefresh"), 1)
+	})
+	s.rollSettings = ", canary: 25%, canaryTime: 1m, promote: manual"
+	var refused bool
+	requireEnding(t, s, "roll: succeeded", func(cloud *awssim.Cloud, in *http.Request, action string) *http.Response {
+		if action == "StartInstanceRefresh" && !refused {
+			refused = true
+			return cloud.Refusal(in, http.StatusBadRequest, "NotSent")
+		}
+		return nil
+	})
+}
