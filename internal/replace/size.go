@@ -95,6 +95,9 @@ func (r *run) undo(ctx context.Context) (waiting string, err error) {
 	if r.group.Member(item.NewID).State != "InService" {
 		return "", nil
 	}
+	if freeze, err := r.Table.Freeze(ctx); err != nil || freeze.IsOn() {
+		return "", err
+	}
 	if why, err := r.whyNeeded(ctx); err != nil || (why != "" && mayWait) {
 		return "", err
 	} else if why != "" {

@@ -57,3 +57,18 @@ func TestReplacementGoesOnIfItsInstanceOnlySeemedToHaveLeft(t *testing.T) {
 	}}}
 	requireEnding(t, s, "replacement: succeeded", noStrike)
 }
+
+func TestReplacementIsNotUndoneDuringAFreeze(t *testing.T) {
+	s := plain()
+	s.incidents = []incident{{happen: func(w *world) {
+		old := w.cloud.Members(workers)[0].ID
+		w.must("replace", old, "--yes")
+		w.must("freeze", "--for", "5m", "--reason", "a drill")
+		w.kill(old)
+		time.Sleep(4 * time.Minute)
+		replacement := documents[store.Replacement](w, "replacement")[old]
+		require.Equal(w.t, store.Undoing, replacement.Stage)
+		require.Equal(w.t, "InService", w.cloud.Instance(replacement.NewID).Lifecycle)
+	}}}
+	requireEnding(t, s, "replacement: failed", noStrike)
+}
