@@ -8,7 +8,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/asg-drainer/asg-drainer/internal/event"
@@ -165,8 +164,7 @@ func (n *node) cordonAtLast(ctx context.Context) error {
 		return nil
 	}
 	err := n.Mark(ctx, n.marks.Cordon)
-	isRefused := apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)
-	if isRefused || hasPassed(n.kind().limits.LastCall) {
+	if drain.IsRefusal(err) || hasPassed(n.kind().limits.LastCall) {
 		return nil
 	}
 	return err

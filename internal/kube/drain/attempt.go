@@ -58,7 +58,7 @@ func judge(err error) verdict {
 	case strings.Contains(err.Error(), "more than one PodDisruptionBudget"):
 		// This 500 has no cause to tell it by.
 		return overBudget
-	case apierrors.IsForbidden(err), apierrors.IsBadRequest(err), apierrors.IsInvalid(err):
+	case IsRefusal(err):
 		return denied
 	default:
 		return transient
@@ -189,4 +189,9 @@ func (d *Drain) collect() {
 			}
 		}
 	}
+}
+
+// IsRefusal reports whether RBAC, admission or validation has turned the request down.
+func IsRefusal(err error) bool {
+	return apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) || apierrors.IsInvalid(err)
 }
