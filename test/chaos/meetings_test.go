@@ -156,7 +156,7 @@ func TestNodeThatIsRegisteredJustBeforeItsLabelIsSeenOutOfItsTargetGroup(t *test
 	require.Greater(t, readings, 1)
 }
 
-func TestRollReplacesAnOldInstanceThatIsOnItsWayIntoTheWarmPool(t *testing.T) {
+func TestRollPlanHasAnOldInstanceThatIsOnItsWayIntoTheWarmPool(t *testing.T) {
 	s := plain()
 	s.warmPool, s.autoRoll = true, false
 	s.block(s.apps[0])
@@ -214,12 +214,6 @@ func TestRollWhoseFirstRefreshIsRefusedDoesNotWaitForThePromotionOfNothing(t *te
 		require.Len(w.t, w.cloud.Calls("StartInstanceRefresh"), 1)
 	})
 	s.rollSettings = ", canary: 25%, canaryTime: 1m, promote: manual"
-	var refused bool
-	requireEnding(t, s, "roll: succeeded", func(cloud *awssim.Cloud, in *http.Request, action string) *http.Response {
-		if action == "StartInstanceRefresh" && !refused {
-			refused = true
-			return cloud.Refusal(in, http.StatusBadRequest, "NotSent")
-		}
-		return nil
-	})
+	var refused atomic.Bool
+	requireEnding(t, s, "roll: succeeded", refuse("StartInstanceRefresh", func(string) bool { return !refused.Swap(true) }).aws)
 }

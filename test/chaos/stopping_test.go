@@ -1,9 +1,9 @@
 package chaos
 
 import (
-	"bytes"
 	"errors"
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -13,7 +13,6 @@ import (
 
 	"github.com/asg-drainer/asg-drainer/internal/sandbox"
 	"github.com/asg-drainer/asg-drainer/internal/sandbox/awssim"
-	"github.com/asg-drainer/asg-drainer/internal/sandbox/wire"
 	"github.com/asg-drainer/asg-drainer/internal/store"
 )
 
@@ -55,12 +54,9 @@ func TestRollThatCannotBeFollowedCanBeCancelled(t *testing.T) {
 		require.Contains(w.t, w.must("roll", "cancel"), "workers: cancelled")
 		unreadable.Store(false)
 	})
-	requireEnding(t, s, "roll: cancelled", func(cloud *awssim.Cloud, in *http.Request, action string) *http.Response {
-		if unreadable.Load() && action == "GetItem" && bytes.Contains(wire.Copy(&in.Body), []byte(`"trouble"`)) {
-			return cloud.Refusal(in, http.StatusBadRequest, "NotSent")
-		}
-		return nil
-	})
+	requireEnding(t, s, "roll: cancelled", refuse("GetItem", func(body string) bool {
+		return unreadable.Load() && strings.Contains(body, `"trouble"`)
+	}).aws)
 }
 
 func TestCancelStartsNoRefreshOnItsWay(t *testing.T) {
@@ -71,12 +67,7 @@ func TestCancelStartsNoRefreshOnItsWay(t *testing.T) {
 		w.must("roll", "cancel")
 		require.Empty(w.t, w.cloud.Calls("StartInstanceRefresh"))
 	})
-	requireEnding(t, s, "roll: cancelled", func(cloud *awssim.Cloud, in *http.Request, action string) *http.Response {
-		if action == "StartInstanceRefresh" && !cancelling.Load() {
-			return cloud.Refusal(in, http.StatusBadRequest, "NotSent")
-		}
-		return nil
-	})
+	requireEnding(t, s, "roll: cancelled", refuse("StartInstanceRefresh", func(string) bool { return !cancelling.Load() }).aws)
 }
 
 func TestRollbackStopsTheGroupsThatWereToFollow(t *testing.T) {
@@ -126,10 +117,5 @@ func TestRollbackDoesNotTakeARefreshToTheBadVersionForItsOwn(t *testing.T) {
 		refused.Store(false)
 		w.awaitRoll(workers, store.Succeeded)
 		require.Equal(w.t, awssim.GoodImage, w.cloud.Members(workers)[0].Image)
-	}), "roll: succeeded", func(cloud *awssim.Cloud, in *http.Request, action string) *http.Response {
-		if action == "StartInstanceRefresh" && refused.Load() {
-			return cloud.Refusal(in, http.StatusBadRequest, "NotSent")
-		}
-		return nil
-	})
+	}), "roll: succeeded", refuse("StartInstanceRefresh", func(string) bool { return refused.Load() }).aws)
 }

@@ -161,17 +161,14 @@ func TestWhatFormat1LeftInFlightIsFinished(t *testing.T) {
 	var before []store.Record
 	var turns, lock store.Queue
 	var roll store.Roll
-	table := func() *store.Table {
-		return store.New(dynamodb.NewFromConfig(sandbox.AWSConfig(w.cloud, awssim.Operator)), stack)
-	}
 	s.incidents = append(s.incidents, incident{after: upgradedAt, happen: func(opened *world) {
 		w = opened
 		w.restore(format1, names(w, 0, append(s.members(), workers)...))
 		var errs [4]error
-		before, errs[0] = table().OpenRecords(w.t.Context(), event.Terminating)
-		turns, errs[1] = table().Queue(w.t.Context(), store.TurnsQueue)
-		lock, errs[2] = table().Queue(w.t.Context(), store.QuorumQueue("all"))
-		roll, errs[3] = table().Roll(w.t.Context(), workers)
+		before, errs[0] = w.table().OpenRecords(w.t.Context(), event.Terminating)
+		turns, errs[1] = w.table().Queue(w.t.Context(), store.TurnsQueue)
+		lock, errs[2] = w.table().Queue(w.t.Context(), store.QuorumQueue("all"))
+		roll, errs[3] = w.table().Roll(w.t.Context(), workers)
 		require.NoError(t, errors.Join(errs[:]...))
 		upgraded.Store(true)
 	}})
@@ -189,7 +186,7 @@ func TestWhatFormat1LeftInFlightIsFinished(t *testing.T) {
 	require.Equal(t, store.Refreshing, roll.State)
 	after := map[string]store.Record{}
 	for _, was := range before {
-		is, err := table().Record(t.Context(), event.Terminating, was.InstanceID)
+		is, err := w.table().Record(t.Context(), event.Terminating, was.InstanceID)
 		require.NoError(t, err)
 		require.Equal(t, store.Drained, is.Outcome)
 		require.Equal(t, was.Steps, is.Steps[:len(was.Steps)], "it is the same record")
@@ -206,7 +203,7 @@ func TestWhatFormat1LeftInFlightIsFinished(t *testing.T) {
 	for _, waiter := range lock.Waiters {
 		require.True(t, after[waiter.Instance].EndedAt.After(after[lock.Holders[0].Instance].EndedAt), "the lock keeps its holder")
 	}
-	ended, err := table().Roll(t.Context(), workers)
+	ended, err := w.table().Roll(t.Context(), workers)
 	require.NoError(t, err)
 	require.Equal(t, []time.Time{roll.QueuedAt, roll.Since}, []time.Time{ended.QueuedAt, ended.Since})
 	require.Len(t, w.cloud.Calls("StartInstanceRefresh"), 1)
