@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"flag"
+	"fmt"
 	"net/http"
 	"os"
 	"strings"
@@ -111,19 +112,26 @@ func TestThousandGroupsRoll(t *testing.T) {
 			require.NoError(t, sandbox.Release(t.Context(), w.cloud, fleetGroup(i), newImage))
 		}
 		w.deploy(cfg, time.Minute, sabotage{})
-		for i := range *rolled {
+		// They go in the order in which they got their hooks, which Auto Scaling's throttling shuffles.
+		succeeded := map[string]bool{}
+		for ends := range *rolled {
 			w.insist(time.Second, func() error {
-				if roll := w.stored("group-roll", fleetGroup(i)); !strings.Contains(roll, `"state":"succeeded"`) {
-					return errors.New(roll)
+				for i := range s.fleet {
+					if group := fleetGroup(i); !succeeded[group] && strings.Contains(w.stored("group-roll", group), `"state":"succeeded"`) {
+						succeeded[group] = true
+						require.Equal(t, newImage, w.cloud.Members(group)[0].Image)
+						return nil
+					}
 				}
-				return nil
+				return fmt.Errorf("only %d rolls have succeeded", ends)
 			})
-			require.Equal(t, newImage, w.cloud.Members(fleetGroup(i))[0].Image)
 		}
 		w.close()
 		w.storm.Wait()
-		for i := *rolled; i < s.fleet; i++ {
-			require.Regexp(t, `"state":"(queued|starting|refreshing)"`, w.stored("group-roll", fleetGroup(i)))
+		for i := range s.fleet {
+			if group := fleetGroup(i); !succeeded[group] {
+				require.Regexp(t, `"state":"(queued|starting|refreshing)"`, w.stored("group-roll", group))
+			}
 		}
 		require.Less(t, len(w.stored("roll", "all")), 300)
 		require.NoError(t, os.Remove(w.log.Name()))
