@@ -180,6 +180,8 @@ func (w *World) onPower(instance awssim.Instance) {
 	machine := MachineOf(instance)
 	if instance.LaunchedAt.After(w.began) {
 		machine.JoinAfter = w.options.BootTime
+	} else {
+		machine.ReadySince = instance.LaunchedAt
 	}
 	if w.options.Boot != nil {
 		w.options.Boot(&machine)

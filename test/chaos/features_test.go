@@ -84,8 +84,9 @@ func (s *scenario) addDisk() {
 	s.add("terminate", s.terminate)
 }
 
-func (s *scenario) addBalancer() {
-	delay := s.upTo(s.unit)
+func (s *scenario) addBalancer() { s.addTargetGroup(s.upTo(s.unit)) }
+
+func (s *scenario) addTargetGroup(delay time.Duration) {
 	s.prepare(func(w *world) {
 		tags := map[string]string{sandbox.ControllerTag: "chaos"}
 		w.cloud.CreateTargetGroup(awssim.TargetGroupSpec{Name: targetGroup, Type: "instance", Tags: tags, Delay: delay})

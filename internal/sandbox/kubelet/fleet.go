@@ -44,6 +44,8 @@ type Machine struct {
 	// JoinAfter and ReadyAfter count from the moment that the machine starts.
 	JoinAfter  time.Duration
 	ReadyAfter time.Duration
+	// ReadySince is for a machine that is older than the sandbox. Its Node says that it has been Ready since then.
+	ReadySince time.Time
 	// StartupTaint is on the Node when it registers, for someone else to remove.
 	StartupTaint string
 }

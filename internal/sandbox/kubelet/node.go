@@ -86,7 +86,11 @@ func (f *Fleet) syncNode(ctx context.Context, t task) error {
 			return err
 		}
 	}
-	return f.postStatus(ctx, node, ready, f.volumesInUse(t, m))
+	since := time.Now()
+	if len(node.Status.Conditions) == 0 {
+		since = cmp.Or(state.ReadySince, since)
+	}
+	return f.postStatus(ctx, node, ready, since, f.volumesInUse(t, m))
 }
 
 var notInLabels = regexp.MustCompile(`[^\w.-]`)
@@ -177,16 +181,17 @@ func (f *Fleet) volumesInUse(t task, m *machine) []corev1.UniqueVolumeName {
 	return slices.Sorted(maps.Keys(m.mounts))
 }
 
-func (f *Fleet) postStatus(ctx context.Context, node *corev1.Node, ready corev1.ConditionStatus, inUse []corev1.UniqueVolumeName) error {
+func (f *Fleet) postStatus(
+	ctx context.Context, node *corev1.Node, ready corev1.ConditionStatus, since time.Time, inUse []corev1.UniqueVolumeName,
+) error {
 	if readiness(node) == ready && slices.Equal(node.Status.VolumesInUse, inUse) {
 		return nil
 	}
 	node = node.DeepCopy()
 	node.Status.VolumesInUse = inUse
 	if readiness(node) != ready {
-		now := metav1.Now()
 		node.Status.Conditions = []corev1.NodeCondition{{
-			Type: corev1.NodeReady, Status: ready, Reason: "Kubelet", LastHeartbeatTime: now, LastTransitionTime: now,
+			Type: corev1.NodeReady, Status: ready, Reason: "Kubelet", LastHeartbeatTime: metav1.Now(), LastTransitionTime: metav1.NewTime(since),
 		}}
 	}
 	_, err := f.client.CoreV1().Nodes().UpdateStatus(ctx, node, metav1.UpdateOptions{})

@@ -92,18 +92,25 @@ func (e *Exit) Begin(ctx context.Context, drain Drain) (obstacle string) {
 		e.State.ExcludedAt = since
 	}
 	e.polls.pause, e.polls.dueAt = 0, time.Time{}
-	if e.polls.isOut() && e.polls.hasGroups && isNewlyReady(node) {
+	const registration = 5 * time.Minute
+	if e.polls.isOut() && e.polls.hasGroups && time.Since(e.eligibleAt()) < registration {
 		// The controller may have registered it between the reading and the label. If this fails, Advance asks again.
 		_ = e.readMemberships(ctx)
 	}
 	return ""
 }
 
-func isNewlyReady(node *corev1.Node) bool {
-	const registration = 5 * time.Minute
-	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && time.Since(c.LastTransitionTime.Time) < registration
-	})
+// eligibleAt is when the controller last had a reason to register the node: it became Ready, or lost the label.
+func (e *Exit) eligibleAt() time.Time {
+	at := e.State.IncludedAt
+	if node := e.Node.Latest(); node != nil {
+		for _, c := range node.Status.Conditions {
+			if c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue && c.LastTransitionTime.After(at) {
+				at = c.LastTransitionTime.Time
+			}
+		}
+	}
+	return at
 }
 
 func autoscalerTaintedAt(node *corev1.Node) time.Time {
@@ -186,6 +193,9 @@ func shareSpentIn(memberships []targets.Membership, leaving store.Queue) string 
 
 // Undo puts the node back into its load balancers.
 func (e *Exit) Undo(ctx context.Context) error {
+	if !e.State.ExcludedAt.IsZero() {
+		e.State.IncludedAt = time.Now()
+	}
 	if err := e.Node.Mark(ctx, e.Marks.Include); err != nil {
 		return err
 	}

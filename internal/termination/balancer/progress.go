@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/asg-drainer/asg-drainer/internal/cloud/asg"
 	"github.com/asg-drainer/asg-drainer/internal/cloud/targets"
 	"github.com/asg-drainer/asg-drainer/internal/store"
 )
@@ -15,6 +16,10 @@ const (
 	maxPoll = 15 * time.Second
 	// reuseLimit is the age of the oldest answer about a target group that is relied on.
 	reuseLimit = time.Minute
+	// sameMoment allows for an answer that another node has only just had.
+	sameMoment = time.Second
+	// showsWithin is how long after it becomes eligible a node may be missing from an answer about its target groups.
+	showsWithin = 15*time.Second + asg.StaleReads
 )
 
 // Stage is how far a node is on its way out.
@@ -47,8 +52,10 @@ type polls struct {
 	isQueued    bool
 	// scanAt is when the scan that has yet to succeed began. What was read since then is not read again.
 	scanAt time.Time
-	dueAt  time.Time
-	pause  time.Duration
+	// scannedAt is when the last one that succeeded began.
+	scannedAt time.Time
+	dueAt     time.Time
+	pause     time.Duration
 }
 
 // isDue spaces the calls out, with jitter: the load balancer controller shares their rate limit.
@@ -90,7 +97,11 @@ func (e *Exit) Advance(ctx context.Context, drain Drain) Progress {
 }
 
 func (e *Exit) watchTargets(ctx context.Context) Progress {
-	p := &e.polls
+	p, shownAt := &e.polls, e.eligibleAt().Add(showsWithin)
+	isInDoubt := func() bool { return p.isOut() && p.hasGroups && !p.scannedAt.After(shownAt.Add(sameMoment)) }
+	if isInDoubt() && time.Since(shownAt) > sameMoment {
+		p.known, p.dueAt = false, time.Time{}
+	}
 	if !p.isOut() && p.isDue() {
 		p.obstacle = ""
 		// A call that fails, or is throttled, says nothing about the target.
@@ -100,8 +111,11 @@ func (e *Exit) watchTargets(ctx context.Context) Progress {
 			p.obstacle = "it is still in " + p.memberships[0].ARN
 		}
 	}
+	if isInDoubt() {
+		p.obstacle, p.dueAt = "it may have been registered too recently to show", shownAt.Add(2*sameMoment)
+	}
 	switch {
-	case p.isOut():
+	case p.isOut() && !isInDoubt():
 		return Progress{Stage: Out}
 	case time.Since(e.State.ExcludedAt) >= e.Settings.Timeout:
 		return Progress{Stage: Unconfirmed, Waiting: p.obstacle}
@@ -109,9 +123,8 @@ func (e *Exit) watchTargets(ctx context.Context) Progress {
 	return Progress{Stage: Leaving, Waiting: "load balancers: " + p.obstacle, Next: p.dueAt}
 }
 
-// isRecent allows for an answer that another node has only just had.
 func isRecent(m targets.Membership, since time.Time) bool {
-	return m.ReadAt.After(since.Add(-time.Second))
+	return m.ReadAt.After(since.Add(-sameMoment))
 }
 
 // isSafeToReuse spares each node of a roll a second scan: the one before has just read every group, to see itself out.
@@ -144,7 +157,7 @@ func (e *Exit) readMemberships(ctx context.Context) error {
 	}
 	// Those that a pod waits for come first.
 	slices.SortStableFunc(p.memberships, func(a, b targets.Membership) int { return cmp.Compare(b.NodePort, a.NodePort) })
-	p.known, p.scanAt = true, time.Time{}
+	p.known, p.scannedAt, p.scanAt = true, p.scanAt, time.Time{}
 	return nil
 }
 

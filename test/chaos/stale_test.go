@@ -1,0 +1,83 @@
+package chaos
+
+import (
+	"errors"
+	"net/http"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/asg-drainer/asg-drainer/internal/sandbox/awssim"
+)
+
+// In these tests something comes back, and AWS still describes it as it was while it was away.
+
+const lag = 55 * time.Second
+
+// lagging is true for as long after begin as an answer may be from before it.
+type lagging struct{ since atomic.Pointer[time.Time] }
+
+func (l *lagging) begin() { l.since.CompareAndSwap(nil, new(time.Now())) }
+
+func (l *lagging) isOn() bool { return l.since.Load() != nil && time.Since(*l.since.Load()) < lag }
+
+func (l *lagging) hideTargets(_ *awssim.Cloud, _ *http.Request, action string) *http.Response {
+	if action != "DescribeTargetHealth" || !l.isOn() {
+		return nil
+	}
+	return answer([]byte("<DescribeTargetHealthResponse><DescribeTargetHealthResult/></DescribeTargetHealthResponse>"))
+}
+
+// addWorker returns the new one as soon as it is in service.
+func (s *scenario) addWorker(w *world) (added []awssim.Instance) {
+	before := s.inService(w, workers, s.nodes)
+	s.scaleOut(w)
+	w.insist(time.Second, func() error {
+		if added = slices.DeleteFunc(s.inService(w, workers, s.nodes), func(i awssim.Instance) bool {
+			return slices.ContainsFunc(before, func(old awssim.Instance) bool { return old.ID == i.ID })
+		}); len(added) == 0 {
+			return errors.New("no new worker is in service")
+		}
+		return nil
+	})
+	return added
+}
+
+func (w *world) awaitTarget(id, state string) {
+	w.insist(time.Second, func() error {
+		if is := w.cloud.Targets(targetGroup)[id]; is != state {
+			return errors.New("the target is " + is)
+		}
+		return nil
+	})
+}
+
+func TestNewNodeIsNotTakenToBeOutOfATargetGroupThatHasYetToShowIt(t *testing.T) {
+	s, registration := plain(), new(lagging)
+	s.addBalancer()
+	s.incidents = []incident{{after: 70 * time.Second, happen: func(w *world) {
+		added := s.addWorker(w)
+		w.awaitTarget(added[0].ID, "healthy")
+		registration.begin()
+		s.replace(w, added)
+	}}}
+	requireEnding(t, s, "terminate: drained", registration.hideTargets)
+}
+
+func TestNodeThatWasPutBackIntoItsTargetGroupIsSeenOutOfItAgain(t *testing.T) {
+	s, registration := plain(), new(lagging)
+	s.addTargetGroup(10 * time.Second)
+	s.block(s.apps[0])
+	s.incidents = []incident{{after: 70 * time.Second, happen: func(w *world) {
+		leaving := w.cloud.Members(workers)[:1]
+		s.replace(w, leaving)
+		w.awaitTarget(leaving[0].ID, "")
+		w.must("freeze", "--for", "1h", "--reason", "a frozen node gives up its turn")
+		w.awaitTarget(leaving[0].ID, "healthy")
+		registration.begin()
+		s.mends[0](w)
+		w.must("unfreeze")
+	}}}
+	requireEnding(t, s, "terminate: drained", registration.hideTargets)
+}
