@@ -43,11 +43,10 @@ func (m Mover) Prepare(ctx context.Context, settings config.Group, set volume.Se
 	if settings.Attachments.KeepSnapshots == 0 {
 		return "", nil
 	}
-	handover, err := m.Table.UpdateHandover(ctx, name, func(h *store.Handover) {
-		if h.Token == "" {
-			h.Token, h.Since = rand.Text(), time.Now()
-		}
-	})
+	handover, err := m.begin(ctx, name)
+	if handover.Token == "" {
+		return handover.Last.Instance + ", which has just been given the volumes, to be off", err
+	}
 	for _, item := range set {
 		needsSnapshot := item.Device != "" && item.Free && !handover.Snapshots[item.ID].IsOver
 		if err == nil && needsSnapshot {
@@ -59,6 +58,25 @@ func (m Mover) Prepare(ctx context.Context, settings config.Group, set volume.Se
 	return waiting, err
 }
 
+// begin leaves the handover with no token while the volumes may only look free, in a reading from before the last one ended.
+func (m Mover) begin(ctx context.Context, member string) (store.Handover, error) {
+	knownOff := ""
+	open := func(h *store.Handover) {
+		if h.Token == "" && (h.Last.Instance == knownOff || time.Since(h.Last.At) > 2*asg.StaleReads) {
+			h.Token, h.Since = rand.Text(), time.Now()
+		}
+	}
+	handover, err := m.Table.UpdateHandover(ctx, member, open)
+	if handover.Token != "" || err != nil {
+		return handover, err
+	}
+	if machine, err := m.Lifecycle.Machine(ctx, handover.Last.Instance); err != nil || !machine.IsOff() {
+		return handover, err
+	}
+	knownOff = handover.Last.Instance
+	return m.Table.UpdateHandover(ctx, member, open)
+}
+
 // Finish is for a set that its new instance has whole. The next gap is another handover.
 func (m Mover) Finish(ctx context.Context, settings config.Group, set volume.Set) (err error) {
 	if settings.Attachments.KeepSnapshots > 0 {
@@ -66,6 +84,7 @@ func (m Mover) Finish(ctx context.Context, settings config.Group, set volume.Set
 			if h.From != set[0].Holder {
 				*h = store.Handover{}
 			}
+			h.Last = store.Arrival{Instance: set[0].Holder, At: time.Now()}
 		})
 	}
 	return err

@@ -15,6 +15,14 @@ type Handover struct {
 	Since time.Time `json:"since,omitzero"`
 	// Snapshots are by volume.
 	Snapshots map[string]SnapshotAttempt `json:"snapshots,omitempty"`
+	// Last is where the handover before this one ended.
+	Last Arrival `json:"last,omitzero"`
+}
+
+// Arrival is when an instance was seen to have all of a member's volumes.
+type Arrival struct {
+	Instance string    `json:"instance"`
+	At       time.Time `json:"at"`
 }
 
 // SnapshotAttempt is stored before each call.

@@ -67,7 +67,7 @@ func (m member) noteCondition(ctx context.Context) error {
 		if slices.ContainsFunc(items, func(item volume.Item) bool { return item.Device != "" && item.Attached && item.Holder == id }) {
 			_, err := m.health.Table.UpdateHandover(ctx, config.MemberName(m.group.Name, slot), func(h *store.Handover) {
 				if h.From != id {
-					*h = store.Handover{From: id, Well: well}
+					*h = store.Handover{From: id, Well: well, Last: h.Last}
 				}
 			})
 			return err

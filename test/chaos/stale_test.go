@@ -8,6 +8,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
+
+	"github.com/asg-drainer/asg-drainer/internal/sandbox"
 	"github.com/asg-drainer/asg-drainer/internal/sandbox/awssim"
 )
 
@@ -80,4 +83,36 @@ func TestNodeThatWasPutBackIntoItsTargetGroupIsSeenOutOfItAgain(t *testing.T) {
 		w.must("unfreeze")
 	}}}
 	requireEnding(t, s, "terminate: drained", registration.hideTargets)
+}
+
+func TestVolumeThatStillLooksFreeGetsNoSecondSnapshotFromAnotherLaunch(t *testing.T) {
+	s, attachment := plain(), new(lagging)
+	s.snapshots = 2
+	s.incidents = []incident{{after: 70 * time.Second, happen: func(w *world) {
+		old := w.cloud.Members("member-a")
+		require.NoError(w.t, sandbox.Resize(w.t.Context(), w.cloud, "member-a", 2))
+		s.replace(w, old)
+		time.Sleep(4 * time.Minute)
+		members := w.cloud.Members("member-a")
+		extra := members[slices.IndexFunc(members, func(i awssim.Instance) bool { return i.Lifecycle != "InService" })]
+		require.NoError(w.t, sandbox.Resize(w.t.Context(), w.cloud, "member-a", 1))
+		w.kill(extra.ID)
+	}}}
+	var whileFree []byte
+	var asked int
+	requireEnding(t, s, "terminate: drained", func(cloud *awssim.Cloud, in *http.Request, action string) *http.Response {
+		_, _, form, _ := cloud.Peek(in)
+		switch {
+		case action == "CreateSnapshot":
+			asked++
+		case action == "CompleteLifecycleAction" && form.Get("LifecycleHookName") != terminateHook:
+			attachment.begin()
+		case action == "DescribeVolumes" && attachment.isOn():
+			return answer(whileFree)
+		case action == "DescribeVolumes" && asked == 0:
+			whileFree = answerTo(t, cloud, in)
+		}
+		return nil
+	})
+	require.Equal(t, 1, asked)
 }
