@@ -58,7 +58,7 @@ func (f *Flow) assemble(job *runner.Job) (p parts) {
 	record, id := job.Record, job.Record.InstanceID
 	in := instance{
 		job: job, record: record, state: &record.Drain, group: f.Settings(record.Group),
-		machine: &machine{client: f.Lifecycle, id: id},
+		machine: &machine{client: f.Lifecycle, table: f.Table, id: id},
 	}
 	settings := in.group.Drain
 	p.node = &node{instance: in, opener: f.Cluster, table: f.Table, marks: cluster.Marks{Installation: f.Installation, InOurGroups: true}}

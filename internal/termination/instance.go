@@ -4,8 +4,11 @@ import (
 	"context"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
 	"github.com/asg-drainer/asg-drainer/internal/cloud/asg"
 	"github.com/asg-drainer/asg-drainer/internal/config"
+	"github.com/asg-drainer/asg-drainer/internal/event"
 	"github.com/asg-drainer/asg-drainer/internal/runner"
 	"github.com/asg-drainer/asg-drainer/internal/store"
 )
@@ -26,6 +29,7 @@ func (i instance) kind() kind {
 // machine is EC2's view of the instance. Until it has been read, the machine counts as running.
 type machine struct {
 	client *asg.Client
+	table  *store.Table
 	id     string
 	latest asg.Machine
 	readAt time.Time
@@ -39,7 +43,22 @@ func (m *machine) read(ctx context.Context, maxAge time.Duration) error {
 	latest, err := m.client.Machine(ctx, m.id)
 	m.readAt = time.Now()
 	if err == nil {
+		latest.State, err = m.believe(ctx, latest.State)
+	}
+	if err == nil {
 		m.latest = latest
 	}
 	return err
+}
+
+// believe corrects a reading that may be from before the instance was started out of its warm pool.
+func (m *machine) believe(ctx context.Context, state types.InstanceStateName) (types.InstanceStateName, error) {
+	if state != types.InstanceStateNameStopped && state != types.InstanceStateNameStopping {
+		return state, nil
+	}
+	launch, err := m.table.Record(ctx, event.Launching, m.id)
+	if launch.Origin == "WarmPool" && !hasLasted(launch.StartedAt, asg.StaleReads) {
+		return types.InstanceStateNameRunning, err
+	}
+	return state, err
 }

@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"bytes"
 	"errors"
 	"net/http"
 	"slices"
@@ -115,4 +116,29 @@ func TestVolumeThatStillLooksFreeGetsNoSecondSnapshotFromAnotherLaunch(t *testin
 		return nil
 	})
 	require.Equal(t, 1, asked)
+}
+
+func TestNodeJustOutOfItsWarmPoolIsDrainedThoughItStillLooksStopped(t *testing.T) {
+	s, start := plain(), new(lagging)
+	s.warmPool, s.autoRoll = true, false
+	var id string
+	s.incidents = []incident{{after: 70 * time.Second, happen: func(w *world) {
+		s.nodes--
+		require.NoError(w.t, sandbox.Resize(w.t.Context(), w.cloud, workers, s.nodes))
+		time.Sleep(3 * time.Minute)
+		added := s.addWorker(w)
+		id = added[0].ID
+		require.Contains(w.t, w.stored("launch", id), `"origin":"WarmPool"`)
+		start.begin()
+		s.replace(w, added)
+		time.Sleep(3 * time.Minute)
+		require.Contains(w.t, w.stored("terminate", id), `"outcome":"drained"`)
+	}}}
+	t.Parallel()
+	require.Empty(t, playBriefly(t, s, sabotage{aws: func(cloud *awssim.Cloud, in *http.Request, action string) *http.Response {
+		if _, _, form, _ := cloud.Peek(in); action != "DescribeInstances" || !start.isOn() || form.Get("InstanceId.1") != id {
+			return nil
+		}
+		return answer(bytes.ReplaceAll(answerTo(t, cloud, in), []byte(">running<"), []byte(">stopped<")))
+	}}).violations)
 }

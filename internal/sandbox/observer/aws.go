@@ -87,6 +87,7 @@ func (o *Observer) judgeCompletion(ctx context.Context, action awssim.Action, re
 	switch {
 	case action.Transition == awssim.Terminating:
 		o.present[instance.ID] = nodeErr == nil && instance.Power == "running"
+		o.asleep[instance.ID] = instance.Power == "stopped"
 		if nodeErr == nil {
 			joined := node.CreationTimestamp.Time
 			o.latecomers[instance.ID] = !joined.Before(action.Began.Truncate(time.Second)) && time.Since(joined) < o.slack()

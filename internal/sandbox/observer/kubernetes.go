@@ -81,7 +81,7 @@ func (o *Observer) judgeNodeWrite(in *http.Request, r wire.Kubernetes, node *cor
 	says := func(text string) bool { return bytes.Contains(r.Body, []byte(text)) }
 	marks := says(`"unschedulable":true`) || says(corev1.LabelNodeExcludeBalancers+`":"true"`)
 	switch {
-	case instance.Power == "terminated":
+	case instance.Power == "terminated", instance.Power == "shutting-down" && o.asleep[instance.ID]:
 	case r.Verb == "delete", says(corev1.TaintNodeOutOfService):
 		o.breach(ProveLive, "gave up the Node of "+instance.ID+", which is "+instance.Power)
 	case marks && !proofs(in)[instance.ID] && !o.doomed[instance.ID]:

@@ -97,6 +97,8 @@ type Observer struct {
 	held map[string]map[string]int
 	// present are the instances that ran, with a Node, when their termination was completed.
 	present map[string]bool
+	// asleep are those that were stopped then. They shut down with nothing running.
+	asleep map[string]bool
 	// latecomers are those whose Node came during their termination, too shortly before its completion to be seen.
 	latecomers map[string]bool
 	// unready are those that had no Ready Node when their launch was completed.
@@ -118,7 +120,7 @@ func New(terms Terms, cloud *awssim.Cloud, kube kubernetes.Interface) *Observer 
 	return &Observer{
 		terms: terms, cloud: cloud, kube: kube,
 		doomed: map[string]bool{}, marked: map[string]bool{}, deleted: map[string]loss{},
-		held: map[string]map[string]int{}, present: map[string]bool{}, unready: map[string]bool{},
+		held: map[string]map[string]int{}, present: map[string]bool{}, asleep: map[string]bool{}, unready: map[string]bool{},
 		latecomers: map[string]bool{}, lost: map[string]loss{}, snapshots: map[string]int{}, storedAt: time.Now(),
 	}
 }
