@@ -26,6 +26,7 @@ type Omitted struct {
 	LocalPVCs     int `json:"localPVCs,omitempty"`
 	Unsurged      int `json:"unsurged,omitempty"`
 	Forced        int `json:"forced,omitempty"`
+	LastCalls     int `json:"lastCalls,omitempty"`
 	Left          int `json:"left,omitempty"`
 	Volumes       int `json:"volumes,omitempty"`
 	Awaited       int `json:"awaited,omitempty"`
@@ -78,6 +79,7 @@ func (r Record) bounded() Record {
 	boundSet(&d.LocalPVCs, &omitted.LocalPVCs, 8*kb)
 	boundSet(&d.Unsurged, &omitted.Unsurged, 4*kb)
 	boundSet(&d.Forced, &omitted.Forced, 16*kb)
+	boundSet(&d.LastCalls, &omitted.LastCalls, 16*kb)
 	boundSet(&d.Left, &omitted.Left, 16*kb)
 	boundSet(&d.Volumes, &omitted.Volumes, 24*kb)
 	boundSet(&d.Awaited, &omitted.Awaited, 64*kb)

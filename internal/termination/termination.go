@@ -10,6 +10,9 @@ import (
 
 // Plan returns the steps for one invocation. Each says what it may keep while it waits.
 func (f *Flow) Plan(job *runner.Job) runner.Plan {
+	if job.Record.Outcome == "" {
+		job.Record.Drain.AssumeLastCalls()
+	}
 	p := f.assemble(job)
 	held := []step{
 		{"find", keepsNothing, p.finder.find},

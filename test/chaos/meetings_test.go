@@ -217,3 +217,25 @@ func TestRollWhoseFirstRefreshIsRefusedDoesNotWaitForThePromotionOfNothing(t *te
 	var refused atomic.Bool
 	requireEnding(t, s, "roll: succeeded", refuse("StartInstanceRefresh", func(string) bool { return !refused.Swap(true) }).aws)
 }
+
+func TestPodDeletedForSpotWhileTheTableIsDownIsNamedInTheRecord(t *testing.T) {
+	s := plain()
+	s.block(s.apps[0])
+	var isAway atomic.Bool
+	s.incidents = []incident{{after: 70 * time.Second, happen: func(w *world) {
+		s.interrupt(w)
+		time.Sleep(30 * time.Second)
+		isAway.Store(true)
+		time.Sleep(4 * time.Minute)
+		isAway.Store(false)
+		time.Sleep(3 * time.Minute)
+		require.NotEmpty(w.t, w.anyTermination(func(r store.Record) bool { return len(r.Drain.Forced) == 1 && r.Outcome != store.Drained }))
+	}}}
+	t.Parallel()
+	require.Empty(t, playBriefly(t, s, sabotage{aws: func(cloud *awssim.Cloud, in *http.Request, _ string) *http.Response {
+		if service, _, _, _ := cloud.Peek(in); service == "dynamodb" && isAway.Load() {
+			return cloud.Refusal(in, http.StatusServiceUnavailable, "ServiceUnavailable")
+		}
+		return nil
+	}}).violations)
+}

@@ -108,6 +108,7 @@ func (d *Drain) Pass(ctx context.Context, policy Policy) (Status, error) {
 			p.consider(pod)
 		}
 	}
+	p.noteLastCalls(pods)
 	var saveErr error
 	if d.unsaved {
 		saveErr = d.journal.Save(ctx)
@@ -139,17 +140,6 @@ func (d *Drain) reportGone(pods []*corev1.Pod) {
 			d.journal.Log().Info("pod gone", "pod", podName(a.pod))
 		}
 	}
-}
-
-func (p *pass) isLastCall(pod *corev1.Pod) bool {
-	if p.policy.LastCall.IsZero() {
-		return false
-	}
-	at := p.policy.LastCall.Add(-min(gracePeriod(pod), p.policy.MaxLead))
-	if at.After(p.now) {
-		p.dueAt(at)
-	}
-	return !at.After(p.now)
 }
 
 // fateOf is the pod's fate by now: past the deadline, nothing is awaited or surged.

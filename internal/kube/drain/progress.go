@@ -27,6 +27,8 @@ type Progress struct {
 	Unsurged []string `json:"unsurged,omitempty"`
 	// Forced names the pods deleted without asking their budgets.
 	Forced []string `json:"forced,omitempty"`
+	// LastCalls are the pods that will soon be deleted unless they go first.
+	LastCalls []LastCall `json:"lastCalls,omitempty"`
 	// Left names the pods that the drain gave up on.
 	Left []string `json:"left,omitempty"`
 	// Returns counts, by controller, evictions of pods that came back past the cordon.
