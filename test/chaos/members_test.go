@@ -56,13 +56,25 @@ func (s *scenario) startServices(t *testing.T) {
 	}
 }
 
-// sicken kills one member's service, until the member has left its instance or the storm has been over for three sweeps.
+// sicken kills one member's service. An upgrade begins with every member leaving, so there it waits for a new one.
 func (s *scenario) sicken(w *world) {
-	ill := &s.services[s.random.IntN(len(s.services))]
-	holder := w.cloud.Attachable(ill.interfaceID).Holder
-	if holder == "" {
-		return
+	i := s.random.IntN(len(s.services))
+	if holder := w.cloud.Attachable(s.services[i].interfaceID).Holder; holder != "" && !s.upgrades {
+		s.keepIll(w, &s.services[i], holder)
+	} else if s.upgrades {
+		w.operate(func() bool {
+			holder := w.cloud.Attachable(s.services[i].interfaceID).Holder
+			isNew := holder != "" && w.cloud.Instance(holder).Lifecycle == "InService"
+			if isNew {
+				s.keepIll(w, &s.services[i], holder)
+			}
+			return isNew
+		})
 	}
+}
+
+// keepIll lasts until the member has left its instance, or the storm has been over for three sweeps.
+func (s *scenario) keepIll(w *world, ill *service, holder string) {
 	w.observer.Sicken(holder)
 	require.NoError(w.t, ill.listener.Close())
 	w.background.Go(func() {
