@@ -79,7 +79,7 @@ func (r Record) bounded() Record {
 	boundSet(&d.LocalPVCs, &omitted.LocalPVCs, 8*kb)
 	boundSet(&d.Unsurged, &omitted.Unsurged, 4*kb)
 	boundSet(&d.Forced, &omitted.Forced, 16*kb)
-	boundSet(&d.LastCalls, &omitted.LastCalls, 16*kb)
+	boundSet(&d.LastCalls, &omitted.LastCalls, 12*kb)
 	boundSet(&d.Left, &omitted.Left, 16*kb)
 	boundSet(&d.Volumes, &omitted.Volumes, 24*kb)
 	boundSet(&d.Awaited, &omitted.Awaited, 64*kb)
