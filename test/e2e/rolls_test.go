@@ -77,8 +77,16 @@ func (w *world) awaitSweeps(more int) {
 	w.eventually("more sweeps have passed", func() bool { return count() >= wanted })
 }
 
+// launches counts the instances that have reached the launch hook. One whose invocation is killed before
+// it has stored a record is received twice.
 func (w *world) launches() int {
-	return len(slices.DeleteFunc(w.Log("replacer"), func(line sandbox.LogLine) bool { return line.Msg != "lifecycle action received" }))
+	instances := map[string]bool{}
+	for _, line := range w.Log("replacer") {
+		if line.Msg == "lifecycle action received" {
+			instances[line.Instance] = true
+		}
+	}
+	return len(instances)
 }
 
 func withRole(name string, size int) awssim.GroupSpec {
