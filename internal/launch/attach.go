@@ -178,7 +178,7 @@ func (l *launch) awaitSet(ctx context.Context, sets []volume.Set, refusals []str
 				l.record.Launch.FreeAt = time.Now()
 			}
 			return fmt.Sprintf("%s to be detached from %s, which is %s", item.ID, item.Holder, machine.State), nil
-		case machine.IsDying() || (strings.Contains(member.State, "Terminating") && !strings.HasSuffix(member.State, "Retained")):
+		case machine.IsDying() || (strings.Contains(member.State, "Terminating") && !member.IsRetained()):
 			waiting = fmt.Sprintf("%s, which %s holds until it has terminated", item.ID, item.Holder)
 		default:
 			staying = append(staying, fmt.Sprintf("%s is attached to %s, which is healthy and not leaving", item.ID, item.Holder))

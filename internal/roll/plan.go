@@ -52,7 +52,7 @@ func ids(instances []admin.Instance) []string {
 // isStaying reports whether the instance is part of its group and not on its way out.
 func isStaying(m asg.Member) bool {
 	return slices.Contains([]string{"InService", "Warmed:Stopped", "Warmed:Running", "Warmed:Hibernated"}, m.State) ||
-		m.IsLaunching() || strings.HasPrefix(m.State, "Warmed:Pending") || strings.HasSuffix(m.State, "Standby")
+		m.IsLaunching() || (strings.HasPrefix(m.State, "Warmed:Pending") && !m.IsRetained()) || strings.HasSuffix(m.State, "Standby")
 }
 
 // compare works out the part of a plan that needs only AWS. With source nil it is the group's own.

@@ -172,6 +172,22 @@ func TestRollPlanHasAnOldInstanceThatIsOnItsWayIntoTheWarmPool(t *testing.T) {
 	require.Empty(t, playBriefly(t, s, sabotage{}).violations)
 }
 
+func TestRollSucceedsBesideAnInstanceThatWasRetainedOnItsWayIntoTheWarmPool(t *testing.T) {
+	s := plain()
+	s.warmPool, s.autoRoll, s.onDeadline = true, false, "retain"
+	s.block(s.apps[0])
+	s.incidents = []incident{{after: 70 * time.Second, happen: func(w *world) {
+		require.NoError(w.t, sandbox.Resize(w.t.Context(), w.cloud, workers, 2))
+		time.Sleep(s.deadline() + time.Minute)
+		isRetained := func(i awssim.Instance) bool { return i.Lifecycle == "Warmed:Pending:Retained" }
+		require.True(w.t, slices.ContainsFunc(w.cloud.Members(workers), isRetained))
+		s.mends[0](w)
+		require.NoError(w.t, sandbox.Release(w.t.Context(), w.cloud, workers, newImage))
+		w.must("roll", "start", workers)
+	}}}
+	requireEnding(t, s, "roll: succeeded", noStrike)
+}
+
 func TestVersionThatARollNeverRanIsNotTakenForGood(t *testing.T) {
 	s := steered(func(w *world) {
 		w.must("roll", "start", workers, batch)

@@ -31,8 +31,11 @@ func (m Member) Counts() bool { return m.State == "InService" || m.IsLaunching()
 
 // IsLeaving reports whether the instance is on its way to being terminated.
 func (m Member) IsLeaving() bool {
-	return strings.HasPrefix(m.State, "Terminating") && m.State != "Terminating:Retained"
+	return strings.HasPrefix(m.State, "Terminating") && !m.IsRetained()
 }
+
+// IsRetained reports whether the group has set the instance aside, on its way out or into the warm pool. No refresh replaces it.
+func (m Member) IsRetained() bool { return strings.HasSuffix(m.State, ":Retained") }
 
 // Member returns the instance's place in its group, or the zero Member if it is in none.
 func (c *Client) Member(ctx context.Context, instanceID string) (Member, error) {
