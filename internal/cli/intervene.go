@@ -16,8 +16,8 @@ import (
 var errEnded = errors.New("has already ended. Nothing was changed")
 
 // intervene changes the live action's record under the caller's name, unless the change says that it
-// has done nothing. It clears the lease, so that an invocation at work finds its next write refused,
-// and starts again from the record. seen is the record as the operator last knew it.
+// has done nothing. An invocation at work finds its next write refused, and starts again
+// from the record. seen is the record as the operator last knew it.
 func (a account) intervene(ctx context.Context, hook event.Hook, seen store.Record, change func(*store.Record) (string, error)) error {
 	by, callerErr := a.caller(ctx)
 	for {
@@ -41,7 +41,7 @@ func (a account) intervene(ctx context.Context, hook event.Hook, seen store.Reco
 		if err != nil || what == "" {
 			return err
 		}
-		record.Lease = store.Lease{}
+		record.Interrupt()
 		record.Interventions = append(record.Interventions, store.Intervention{At: time.Now(), By: by, What: what})
 		if err = a.table().PutRecord(ctx, &record); !errors.Is(err, store.ErrConflict) {
 			return err

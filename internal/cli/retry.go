@@ -36,7 +36,8 @@ func (s *session) retry(ctx context.Context, a account, arguments []string) erro
 			return fmt.Errorf("no failed step holds %s. Nothing was changed", id)
 		}
 		record.Drain.RetryStep()
-		record.Lease, record.WakeAt = store.Lease{}, time.Time{}
+		record.Interrupt()
+		record.WakeAt = time.Time{}
 		record.Interventions = append(record.Interventions, store.Intervention{At: time.Now(), By: by, What: "retried " + step})
 		if err := a.table().PutRecord(ctx, &record); errors.Is(err, store.ErrConflict) {
 			continue

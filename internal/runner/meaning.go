@@ -59,8 +59,7 @@ func (d delivery) carries(record store.Record, lease time.Duration, now time.Tim
 	leased := record.Lease.Holder != d.holder && now.Before(record.Lease.Until)
 	hasAnotherOwner := record.Owner != "" && record.Owner != d.id
 	switch {
-	case d.bringsNews && leased && record.Step == completeStep:
-		// Taking over cannot stop that call, and would lose the name of the ending that it brings about.
+	case d.bringsNews && leased && record.Step == store.CompleteStep:
 		return false, redeliver(time.Second)
 	case d.bringsNews:
 	case leased && record.Owner == d.id:

@@ -47,7 +47,7 @@ func TestOneMessageCarriesAnAction(t *testing.T) {
 	const lease = 30 * time.Second
 	leased := store.Record{Owner: "owner", Lease: store.Lease{Holder: "other", Until: noon.Add(lease)}}
 	completing := leased
-	completing.Step = completeStep
+	completing.Step = store.CompleteStep
 	parked, lost := store.Record{Owner: "owner", WakeAt: noon}, store.Record{Owner: "owner", WakeAt: noon.Add(-time.Minute)}
 	for name, c := range map[string]struct {
 		delivery

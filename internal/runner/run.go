@@ -18,8 +18,6 @@ const (
 	maxHold     = 48 * time.Hour
 )
 
-const completeStep = "complete"
-
 // peekedHeartbeats is how many times longer than others a wait with peeks may go without a heartbeat. A thousand
 // waiters would otherwise use up Auto Scaling's request rate.
 const peekedHeartbeats = 5
@@ -114,7 +112,7 @@ func (j *Job) hold(ctx context.Context, plan Plan) (Wait, error) {
 	if err != nil || wait != Done {
 		return wait, err
 	}
-	j.enter(completeStep)
+	j.enter(store.CompleteStep)
 	if err := j.Save(ctx); err != nil || j.Record.Hookless {
 		return Done, err
 	}

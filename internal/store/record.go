@@ -105,6 +105,17 @@ type Lease struct {
 	Until  time.Time `json:"until"`
 }
 
+// CompleteStep is the call that ends the action. Nobody takes its lease away: that cannot stop the call,
+// and would lose the name of the ending that it brings about.
+const CompleteStep = "complete"
+
+// Interrupt makes an invocation that is at work start again from the record, once this has been stored.
+func (r *Record) Interrupt() {
+	if r.Step != CompleteStep {
+		r.Lease = Lease{}
+	}
+}
+
 // StepStart is when a step first began.
 type StepStart struct {
 	Name string    `json:"name"`

@@ -203,25 +203,34 @@ func TestBadImageIsAbandonedWhileRefreshesCannotBeRead(t *testing.T) {
 	})
 }
 
-func TestLateHookMessageKeepsTheNameOfAnEndingUnderWay(t *testing.T) {
-	s := plain()
-	s.incidents = []incident{{happen: func(w *world) {
-		w.cloud.DropNextHook()
-		s.replace(w, s.inService(w, workers, 1))
-	}}}
-	var sentAt time.Time
-	requireEnding(t, s, "terminate: drained", func(cloud *awssim.Cloud, in *http.Request, action string) *http.Response {
-		_, _, form, _ := cloud.Peek(in)
-		completing := action == "CompleteLifecycleAction" && form.Get("LifecycleHookName") == terminateHook
-		switch id := form.Get("InstanceId"); {
-		case completing && sentAt.IsZero():
-			sentAt = time.Now()
-			cloud.Send(drainQueue, hookMessage(id, cloud.Token(id, terminateHook)))
-			// The SDK's pause before it tries again lets the message in first.
-			return cloud.Refusal(in, http.StatusBadRequest, "Throttling")
-		case action == "DescribeCluster" && time.Since(sentAt) < time.Minute:
-			return cloud.Refusal(in, http.StatusBadRequest, "Unavailable")
-		}
-		return nil
-	})
+func TestEndingUnderWayKeepsItsName(t *testing.T) {
+	for name, interrupt := range map[string]func(w *world, id string){
+		"a late hook message": func(w *world, id string) { w.cloud.Send(drainQueue, hookMessage(id, w.cloud.Token(id, terminateHook))) },
+		"an operator":         func(w *world, id string) { w.must("extend", id, "2m") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := plain()
+			var w *world
+			s.incidents = []incident{{happen: func(opened *world) {
+				w = opened
+				w.cloud.DropNextHook()
+				s.replace(w, s.inService(w, workers, 1))
+			}}}
+			var sentAt time.Time
+			requireEnding(t, s, "terminate: drained", func(cloud *awssim.Cloud, in *http.Request, action string) *http.Response {
+				_, _, form, _ := cloud.Peek(in)
+				completing := action == "CompleteLifecycleAction" && form.Get("LifecycleHookName") == terminateHook
+				switch {
+				case completing && sentAt.IsZero():
+					sentAt = time.Now()
+					interrupt(w, form.Get("InstanceId"))
+					// The SDK's pause before it tries again lets the message in first.
+					return cloud.Refusal(in, http.StatusBadRequest, "Throttling")
+				case action == "DescribeCluster" && time.Since(sentAt) < time.Minute:
+					return cloud.Refusal(in, http.StatusBadRequest, "Unavailable")
+				}
+				return nil
+			})
+		})
+	}
 }
