@@ -60,14 +60,20 @@ func (p *pass) settle(ctx context.Context, settings config.Group, latest asg.Ref
 	if sure, err := p.isBeyondDoubt(ctx, settings); !sure {
 		return err
 	}
+	pointedAt := plan.Target
+	if roll.Rollback {
+		if pointedAt, err = p.disregardMended(ctx, settings, &plan); err != nil {
+			return err
+		}
+	}
 	roll.Leaving, roll.LeavingOmitted, roll.Canary.Passed = nil, 0, roll.Canary.Size > 0
 	left := leftBehind(*roll, plan, p.groups[name].Members, settings.Roll)
 	roll.SetRemaining(nil)
 	roll.SetLeft(ids(left))
 	if len(left) == 0 {
 		reason := "every instance runs " + plan.Target
-		if plan.Target != roll.Target {
-			reason = "no instance is older than " + roll.Target + "; the group has since been pointed at " + plan.Target
+		if pointedAt != roll.Target {
+			reason = "no instance is older than " + roll.Target + "; the group has since been pointed at " + pointedAt
 		}
 		if roll.Canary.Pods == 0 && roll.Canary.Evidence() != "" && settings.Role != config.External {
 			reason += "; " + roll.Canary.Evidence()
@@ -84,6 +90,24 @@ func (p *pass) settle(ctx context.Context, settings config.Group, latest asg.Ref
 	}
 	p.move(name, someLeft, "not replaced: "+strings.Join(reasons, "; "))
 	return nil
+}
+
+// disregardMended drops from a rollback's plan what the group has launched since its refresh, from a version that
+// it has been pointed at in place of the bad one. It returns what the group is known to be pointed at.
+func (p *pass) disregardMended(ctx context.Context, settings config.Group, plan *groupPlan) (string, error) {
+	if len(plan.Replace) == 0 {
+		return plan.Target, nil
+	}
+	own, err := p.compare(ctx, settings, nil, false)
+	if err != nil || own.Target == "" || own.Target == p.rolls.Of(settings.Name).Barred {
+		return plan.Target, err
+	}
+	for _, m := range p.groups[settings.Name].Members {
+		if own.Target != plan.Target && isPartOf(own.Target, runs(m)) {
+			plan.Replace = slices.DeleteFunc(plan.Replace, func(instance admin.Instance) bool { return instance.ID == m.InstanceID })
+		}
+	}
+	return own.Target, nil
 }
 
 // leftBehind lists the instances that the roll was meant to replace and has not.

@@ -119,3 +119,17 @@ func TestRollbackDoesNotTakeARefreshToTheBadVersionForItsOwn(t *testing.T) {
 		require.Equal(w.t, awssim.GoodImage, w.cloud.Members(workers)[0].Image)
 	}), "roll: succeeded", refuse("StartInstanceRefresh", func(string) bool { return refused.Load() }).aws)
 }
+
+func TestRollbackSucceedsThoughTheGroupLaunchesAMendedVersionBeforeItsEnd(t *testing.T) {
+	requireEnding(t, steered(func(w *world) {
+		w.must("roll", "start", workers)
+		w.awaitRoll(workers, store.Succeeded)
+		w.must("roll", "rollback", workers)
+		w.awaitRoll(workers, store.Settling)
+		require.NoError(w.t, sandbox.Release(w.t.Context(), w.cloud, workers, awssim.GoodImage))
+		plain().scaleOut(w)
+		w.awaitRoll(workers, store.Succeeded)
+		const repointed = `no instance is older than \S+ version 1; the group has since been pointed at \S+ version 3`
+		require.Regexp(w.t, repointed, w.stored("group-roll", workers))
+	}), "roll: succeeded", noStrike)
+}
