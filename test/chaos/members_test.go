@@ -3,6 +3,7 @@ package chaos
 import (
 	"fmt"
 	"net"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -29,21 +30,45 @@ func acceptProbes() {
 	}
 }
 
-// service answers a member's probes: the member is well once it has its interface, unless it has been made ill.
+// service answers a member's probes while a running instance has the member's interface, unless it has been made ill.
 type service struct {
 	address     *net.TCPAddr
-	listener    net.Listener
 	interfaceID string
+	isIll       atomic.Bool
+
+	mu       sync.Mutex
+	listener net.Listener
 }
 
 var runs atomic.Uint32
 
-func (s *service) start(t *testing.T) {
-	listener, err := net.ListenTCP("tcp", s.address)
-	require.NoError(t, err)
-	t.Cleanup(func() { _ = listener.Close() })
-	s.address, s.listener = listener.Addr().(*net.TCPAddr), listener
-	accepting <- listener
+func (s *service) listen(t *testing.T, wanted bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case wanted && s.listener == nil:
+		listener, err := net.ListenTCP("tcp", s.address)
+		require.NoError(t, err)
+		t.Cleanup(func() { _ = listener.Close() })
+		s.address, s.listener = listener.Addr().(*net.TCPAddr), listener
+		accepting <- listener
+	case !wanted && s.listener != nil:
+		require.NoError(t, s.listener.Close())
+		s.listener = nil
+	}
+}
+
+func (s *service) follow(w *world) {
+	holder := w.cloud.Attachable(s.interfaceID).Holder
+	s.listen(w.t, holder != "" && w.cloud.Instance(holder).Power == "running" && !s.isIll.Load())
+}
+
+func (s *scenario) runServices(w *world) {
+	for ; !w.closed.Load() && w.t.Context().Err() == nil; time.Sleep(s.unit / 60) {
+		for i := range s.services {
+			s.services[i].follow(w)
+		}
+	}
 }
 
 // startServices gives each run its own addresses, so that none takes the port of another's ill member.
@@ -52,7 +77,7 @@ func (s *scenario) startServices(t *testing.T) {
 	s.services = make([]service, len(s.members()))
 	for i := range s.services {
 		s.services[i].address = &net.TCPAddr{IP: net.IPv4(127, 3, run, byte(i+1))}
-		s.services[i].start(t)
+		s.services[i].listen(t, true)
 	}
 }
 
@@ -76,12 +101,14 @@ func (s *scenario) sicken(w *world) {
 // keepIll lasts until the member has left its instance, or the storm has been over for three sweeps.
 func (s *scenario) keepIll(w *world, ill *service, holder string) {
 	w.observer.Sicken(holder)
-	require.NoError(w.t, ill.listener.Close())
+	ill.isIll.Store(true)
+	ill.follow(w)
 	w.background.Go(func() {
 		for w.cloud.Attachable(ill.interfaceID).Holder == holder && time.Since(w.storm.Ends) < 3*s.unit && !w.closed.Load() {
 			time.Sleep(s.unit / 60)
 		}
-		ill.start(w.t)
+		ill.isIll.Store(false)
+		ill.follow(w)
 		w.observer.Cure(holder)
 	})
 }
@@ -133,6 +160,9 @@ func (s *scenario) equipMembers(w *world, terms *observer.Terms) {
 				w.cloud.Retag(twin, nil)
 			})
 		}
+	}
+	if s.peers > 0 {
+		w.background.Go(func() { s.runServices(w) })
 	}
 }
 

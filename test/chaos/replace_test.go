@@ -16,14 +16,14 @@ func TestReplacementThatIsUndoneKeepsAMemberThatItsQuorumNeeds(t *testing.T) {
 	t.Parallel()
 	// It holds a port, on which each member can then answer at its own address.
 	port := service{address: &net.TCPAddr{IP: net.IPv4(127, 4, 0, 1)}}
-	port.start(t)
+	port.listen(t, true)
 	s := plain()
 	s.autoRoll, s.batchNodes = false, 2
 	s.groupSettings = fmt.Sprintf("  - {name: %s, quorum: pair, health: {probe: {protocol: tcp, port: %d}}}\n", batch, port.address.Port)
 	s.incidents = []incident{{happen: func(w *world) {
 		serve := func(id string) *service {
 			member := &service{address: &net.TCPAddr{IP: net.ParseIP(w.cloud.Instance(id).PrivateIP), Port: port.address.Port}}
-			member.start(w.t)
+			member.listen(w.t, true)
 			return member
 		}
 		members := w.cloud.Members(batch)
@@ -33,7 +33,7 @@ func TestReplacementThatIsUndoneKeepsAMemberThatItsQuorumNeeds(t *testing.T) {
 		w.must("replace", old, "--yes")
 		added := replacement().NewID
 		serve(added)
-		require.NoError(w.t, other.listener.Close())
+		other.listen(w.t, false)
 		w.kill(old)
 		w.insist(time.Second, func() error {
 			if replacement().IsOpen() {
