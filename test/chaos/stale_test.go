@@ -5,6 +5,8 @@ import (
 	"errors"
 	"net/http"
 	"slices"
+	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -140,5 +142,41 @@ func TestNodeJustOutOfItsWarmPoolIsDrainedThoughItStillLooksStopped(t *testing.T
 			return nil
 		}
 		return answer(bytes.ReplaceAll(answerTo(t, cloud, in), []byte(">running<"), []byte(">stopped<")))
+	}}).violations)
+}
+
+func TestNewMemberWhoseInterfaceHasYetToShowIsNotTakenForDead(t *testing.T) {
+	s, attachment := plain(), new(lagging)
+	s.peers = 4
+	var away atomic.Bool
+	s.incidents = []incident{{after: 70 * time.Second, happen: func(w *world) {
+		s.replace(w, w.cloud.Members("member-a"))
+		time.Sleep(20 * time.Second)
+		away.Store(true)
+		s.replace(w, w.cloud.Members("member-b"))
+		time.Sleep(15 * time.Second)
+		require.Empty(w.t, w.cloud.Attachable(s.services[1].interfaceID).Holder, "the second member is away")
+		attachment.begin()
+		s.replace(w, s.inService(w, "member-a", 1))
+		time.Sleep(20 * time.Second)
+		away.Store(false)
+	}}}
+	var whileFree []byte
+	var mu sync.Mutex
+	t.Parallel()
+	require.Empty(t, playBriefly(t, s, sabotage{aws: func(cloud *awssim.Cloud, in *http.Request, action string) *http.Response {
+		mu.Lock()
+		defer mu.Unlock()
+		_, _, form, _ := cloud.Peek(in)
+		isOfFirst := action == "DescribeNetworkInterfaces" && strings.Contains(form.Encode(), "member-a")
+		switch {
+		case action == "AttachNetworkInterface" && away.Load():
+			return cloud.Refusal(in, http.StatusBadRequest, "IncorrectState")
+		case isOfFirst && attachment.isOn():
+			return answer(whileFree)
+		case isOfFirst && cloud.Attachable(s.services[0].interfaceID).Holder == "":
+			whileFree = answerTo(t, cloud, in)
+		}
+		return nil
 	}}).violations)
 }

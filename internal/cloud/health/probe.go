@@ -16,6 +16,9 @@ import (
 
 const probeTimeout = 2 * time.Second
 
+// ErrNoAddress is the failure of a member that could not be probed at all.
+var ErrNoAddress = errors.New("it has no address")
+
 var prober = &http.Client{
 	Transport: &http.Transport{
 		DisableKeepAlives: true,
@@ -29,7 +32,7 @@ var prober = &http.Client{
 func probe(ctx context.Context, p config.Probe, address string) error {
 	if address == "" {
 		// An empty host would be our own machine.
-		return errors.New("it has no address")
+		return ErrNoAddress
 	}
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()

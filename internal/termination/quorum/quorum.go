@@ -7,7 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
+	"github.com/asg-drainer/asg-drainer/internal/cloud/asg"
 	"github.com/asg-drainer/asg-drainer/internal/cloud/health"
 	"github.com/asg-drainer/asg-drainer/internal/cloud/volume"
 	"github.com/asg-drainer/asg-drainer/internal/config"
@@ -105,16 +107,22 @@ func obstacle(quorum string, queue store.Queue, id string, census health.Census)
 func (l Lock) addsNothing(ctx context.Context, census health.Census) (bool, error) {
 	id := l.Member.Instance
 	i := slices.IndexFunc(census.Members, func(m health.Member) bool { return m.InstanceID == id && m.Err != nil })
-	if i < 0 || census.Members[i].Machine.IsDying() || census.IsDead(id) {
+	if i < 0 || census.Members[i].Machine.IsDying() {
 		return i >= 0 || slices.Contains(census.Spares, id), nil
+	}
+	launch, err := l.Table.Record(ctx, event.Launching, id)
+	if err != nil || mayHaveAnAddress(census.Members[i], launch) {
+		return false, err
+	}
+	if census.IsDead(id) {
+		return true, nil
 	}
 	if superseded, err := l.Table.IsSuperseded(ctx, id); superseded || err != nil {
 		return superseded, err
 	}
-	launch, launchErr := l.Table.Record(ctx, event.Launching, id)
 	needs, needsErr := l.Health.Volumes.Find(ctx, l.Group.Attachments)
 	queue, queueErr := l.Table.Queue(ctx, store.QuorumQueue(l.Group.Quorum))
-	if err := errors.Join(launchErr, needsErr, queueErr); err != nil {
+	if err := errors.Join(needsErr, queueErr); err != nil {
 		return false, err
 	}
 	isHolder := func(need volume.Need) bool { return volume.Set(need.Matches).HasHolder(id) }
@@ -134,6 +142,13 @@ func (l Lock) addsNothing(ctx context.Context, census health.Census) (bool, erro
 		}
 	}
 	return false, nil
+}
+
+// mayHaveAnAddress is true of a member that was not probed, and is so new that EC2 may not show its address yet.
+func mayHaveAnAddress(member health.Member, launch store.Record) bool {
+	hasServed := launch.Outcome == store.Passed || launch.Outcome == store.Ready || len(launch.Launch.Asked) > 0
+	isJustLaunched := hasServed && (launch.IsHeld() || time.Since(launch.EndedAt) < asg.StaleReads)
+	return errors.Is(member.Err, health.ErrNoAddress) && (isJustLaunched || time.Since(member.SeatedAt) < asg.StaleReads)
 }
 
 // Withdraw gives up a waiter's place, and reports whether the member holds the lock instead.
