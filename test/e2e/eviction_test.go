@@ -124,7 +124,13 @@ func TestPodUnderTwoBudgetsIsNamedAndHoldsNoOtherBack(t *testing.T) {
 	instance := w.first()
 	both := manifest.App{Name: "both", Replicas: 1, Prefer: instance.PrivateDNS}
 	free := manifest.App{Name: "free", Replicas: 1, Prefer: instance.PrivateDNS}
-	w.run(both, both.MinAvailable("one", 0), both.MinAvailable("two", 0), both.Deployment())
+	w.run(both, both.MinAvailable("one", 0), both.Deployment())
+	// When a pod with two budgets changes, Kubernetes computes only one of them again, and picks it at random.
+	w.eventually("the budget that stays has seen the pod Ready", func() bool {
+		one, err := w.kube.PolicyV1().PodDisruptionBudgets("default").Get(t.Context(), "one", metav1.GetOptions{})
+		return err == nil && one.Status.DisruptionsAllowed == 1
+	})
+	w.apply(both.MinAvailable("two", 0))
 	w.run(free, free.Deployment())
 
 	w.terminate(instance)
