@@ -54,9 +54,9 @@ func (r *run) awaitNew(ctx context.Context) (waiting string, err error) {
 	}
 	switch {
 	case record.Outcome == store.NotReady || record.Outcome == store.Abandoned:
-		return "", r.enter(ctx, store.Undoing, "the new instance "+r.item.NewID+" "+record.Detail)
+		return "", r.giveUp(ctx, "the new instance "+r.item.NewID+" "+record.Detail)
 	case !member.Counts() && (member.State != "" || age > asg.StaleReads):
-		return "", r.enter(ctx, store.Undoing, "the new instance "+r.item.NewID+" went away")
+		return "", r.giveUp(ctx, "the new instance "+r.item.NewID+" went away")
 	case member.State != "InService":
 		waiting = cmp.Or(record.Waiting, "it is booting")
 	default:
@@ -67,7 +67,7 @@ func (r *run) awaitNew(ctx context.Context) (waiting string, err error) {
 	// An instance that is still launching cannot be terminated with a decrement. Its gate has the same timeout.
 	if waiting != "" && member.State == "InService" && age > r.settings.Launch.ReadyTimeout {
 		why := fmt.Sprintf("the new instance %s was not fit after %s: %s", r.item.NewID, clip.Span(age), waiting)
-		return "", r.enter(ctx, store.Undoing, why)
+		return "", r.giveUp(ctx, why)
 	} else if waiting != "" {
 		return "the new instance " + r.item.NewID + ": " + waiting, nil
 	}
@@ -110,6 +110,7 @@ func (r *run) terminateOld(ctx context.Context) (waiting string, err error) {
 	return "", r.enter(ctx, store.Draining, "")
 }
 
+// giveUp forgets any failed try at the old instance, which undo would take for its own try at the new one.
 func (r *run) giveUp(ctx context.Context, why string) error {
 	r.item.TerminatedAt = time.Time{}
 	if r.item.NewFirst {
@@ -131,8 +132,8 @@ func (r *run) awaitEnd(ctx context.Context) (waiting string, err error) {
 		return "waiting for its drain: " + cmp.Or(record.Waiting, record.Step, "it has just begun"), nil
 	case isOurs && record.Outcome.IsUnclean():
 		return "", r.enter(ctx, store.NotReplaced, fmt.Sprintf("its drain ended as %s: %s", record.Outcome, record.Detail))
-	case member.State == "InService" && item.TerminatedAt.IsZero() && time.Since(item.StageAt) > asg.StaleReads:
-		// It only seemed to have left, in a description from before it entered service.
+	case member.State == "InService" && time.Since(item.StageAt) > asg.StaleReads:
+		// It only seemed to have left, in a description from before it entered service. If we tried to terminate it, that failed.
 		return "", r.enter(ctx, store.Terminating, "")
 	case member.IsLeaving() || member.Counts():
 		return "waiting for it to terminate", nil

@@ -1,14 +1,17 @@
 package chaos
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/asg-drainer/asg-drainer/internal/sandbox/awssim"
 	"github.com/asg-drainer/asg-drainer/internal/store"
 )
 
@@ -48,14 +51,52 @@ func TestReplacementThatIsUndoneKeepsAMemberThatItsQuorumNeeds(t *testing.T) {
 }
 
 func TestReplacementGoesOnIfItsInstanceOnlySeemedToHaveLeft(t *testing.T) {
+	t.Parallel()
+	for name, hasTried := range map[string]bool{"by itself": false, "by a call that never arrived": true} {
+		t.Run(name, func(t *testing.T) {
+			s := plain()
+			s.incidents = []incident{{happen: func(w *world) {
+				item := store.Replacement{
+					InstanceID: w.cloud.Members(workers)[0].ID, Group: workers, Stage: store.Draining,
+					AskedAt: time.Now(), BeganAt: time.Now(), StageAt: time.Now(),
+				}
+				if hasTried {
+					item.TerminatedAt = time.Now()
+				}
+				require.NoError(w.t, w.table().PutReplacement(w.t.Context(), &item))
+			}}}
+			requireEnding(t, s, "replacement: succeeded", noStrike)
+		})
+	}
+}
+
+func TestReplacementThatIsUndoneAfterAFailedTerminationGivesTheSizeBack(t *testing.T) {
 	s := plain()
 	s.incidents = []incident{{happen: func(w *world) {
-		require.NoError(w.t, w.table().PutReplacement(w.t.Context(), &store.Replacement{
-			InstanceID: w.cloud.Members(workers)[0].ID, Group: workers, Stage: store.Draining,
-			AskedAt: time.Now(), BeganAt: time.Now(), StageAt: time.Now(),
-		}))
+		old := w.cloud.Members(workers)[0].ID
+		replacement := func() store.Replacement { return documents[store.Replacement](w, "replacement")[old] }
+		w.must("replace", old, "--yes")
+		w.insist(time.Second, func() error {
+			if replacement().TerminatedAt.IsZero() {
+				return errors.New(replacement().Reason)
+			}
+			return nil
+		})
+		w.kill(replacement().NewID)
+		time.Sleep(10 * time.Minute)
+		require.Contains(w.t, replacement().Reason, "The group has its size back")
+		require.Len(w.t, s.inService(w, workers, s.nodes+1), s.nodes)
 	}}}
-	requireEnding(t, s, "replacement: succeeded", noStrike)
+	var first time.Time
+	requireEnding(t, s, "replacement: failed", func(cloud *awssim.Cloud, in *http.Request, action string) *http.Response {
+		if action != "TerminateInstanceInAutoScalingGroup" {
+			return nil
+		}
+		if first = cmp.Or(first, time.Now()); time.Since(first) < 50*time.Second {
+			return cloud.Refusal(in, http.StatusInternalServerError, "InternalFailure")
+		}
+		return nil
+	})
 }
 
 func TestReplacementIsNotUndoneDuringAFreeze(t *testing.T) {
