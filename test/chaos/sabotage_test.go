@@ -13,14 +13,18 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
+	"github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/asg-drainer/asg-drainer/internal/sandbox"
 	"github.com/asg-drainer/asg-drainer/internal/sandbox/awssim"
 	"github.com/asg-drainer/asg-drainer/internal/sandbox/observer"
 	"github.com/asg-drainer/asg-drainer/internal/sandbox/wire"
+	"github.com/asg-drainer/asg-drainer/internal/store"
 )
 
 // sabotage sits on the function's side of the wire, so that to the world the product itself is
@@ -245,6 +249,40 @@ func TestObserverCatchesAnAllowanceBeingBroken(t *testing.T) {
 		})
 	}}).violations
 	require.Contains(t, fmt.Sprint(found), "of its workload down, and 1 may be")
+}
+
+func TestObserverHoldsARollToTheImagesOfItsOwnTime(t *testing.T) {
+	t.Parallel()
+	for name, isReleased := range map[string]bool{"a later release": true, "a group that is left on the old image": false} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := plain()
+			s.autoRoll = false
+			s.incidents = []incident{{happen: func(w *world) {
+				require.NoError(w.t, sandbox.Release(w.t.Context(), w.cloud, workers, newImage))
+				w.must("roll", "start")
+				time.Sleep(20 * time.Minute)
+				require.EqualValues(w.t, "succeeded", documents[store.Roll](w, "group-roll")[workers].State)
+				if isReleased {
+					require.NoError(w.t, sandbox.Release(w.t.Context(), w.cloud, workers, awssim.GoodImage))
+				} else {
+					_, err := autoscaling.NewFromConfig(sandbox.AWSConfig(w.cloud, awssim.Operator)).UpdateAutoScalingGroup(w.t.Context(),
+						&autoscaling.UpdateAutoScalingGroupInput{
+							AutoScalingGroupName: new(workers),
+							LaunchTemplate:       &types.LaunchTemplateSpecification{LaunchTemplateName: new(workers), Version: new("1")},
+						})
+					require.NoError(w.t, err)
+				}
+				s.addWorker(w)
+			}}}
+			found := playBriefly(t, s, sabotage{}).violations
+			if isReleased {
+				require.Empty(t, found)
+			} else {
+				require.Contains(t, fmt.Sprint(found), "ended as succeeded")
+			}
+		})
+	}
 }
 
 // playBriefly does not wait long for what a broken product may never finish.

@@ -8,14 +8,18 @@ import (
 	"github.com/asg-drainer/asg-drainer/internal/sandbox/awssim"
 )
 
-// judgeRoll is for a group that was pointed at a new image once, and has no protected instance.
+// judgeRoll is for a group that has had one roll, and has no protected instance. What it launches from an image
+// that was released after the roll and its refresh began is not the roll's doing.
 func (o *Observer) judgeRoll(group string) {
-	var started, stopped []time.Time
+	roll := read(o.cloud.Item(o.terms.Stack, "group-roll", group))
+	var started, stopped, releasedSince []time.Time
 	for _, call := range o.cloud.Calls("") {
 		if call.Error == "" && call.Action == "StartInstanceRefresh" && call.Mentions(group) {
-			started = append(started, call.Time)
+			started, releasedSince = append(started, call.Time), nil
 		} else if call.Error == "" && call.Action == "CancelInstanceRefresh" && call.Mentions(group) {
 			stopped = append(stopped, call.Time)
+		} else if call.Error == "" && call.Action == "CreateLaunchTemplateVersion" && call.Mentions(group) && call.Time.After(roll.QueuedAt) {
+			releasedSince = append(releasedSince, call.Time)
 		}
 	}
 	// An operator who got no answer asks again, and by then the first roll may have failed.
@@ -34,12 +38,13 @@ func (o *Observer) judgeRoll(group string) {
 		if m.Lifecycle != "InService" {
 			continue
 		}
-		images[m.Image] = true
+		if releasedSince == nil || m.LaunchedAt.Before(releasedSince[0]) {
+			images[m.Image] = true
+		}
 		if m.Image == awssim.BadImage && started != nil && m.LaunchedAt.After(started[0]) && (stopped == nil || m.LaunchedAt.Before(stopped[0])) {
 			o.breach(NoAbsence, m.ID+", which a refresh launched and which has no Node, was put into service")
 		}
 	}
-	roll := read(o.cloud.Item(o.terms.Stack, "group-roll", group))
 	told := func(state string) bool { return o.wasTold("roll-"+state, group) }
 	if (roll.State == "failed" || roll.State == "succeeded") && !told(roll.State) {
 		o.breach(Bounded, "nobody was told that the roll of "+group+" "+roll.State)

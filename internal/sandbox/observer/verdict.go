@@ -20,6 +20,7 @@ type document struct {
 	Outcome, Detail, Waiting     string
 	Instance, New                string
 	At, Until, StartedAt, WakeAt time.Time
+	QueuedAt                     time.Time
 	Drain                        struct{ Forced []string }
 	Holders, Waiters             []waiter
 	Unsent                       []struct{ Kind string }
