@@ -102,10 +102,8 @@ func (p *pass) disregardMended(ctx context.Context, settings config.Group, plan 
 	if err != nil || own.Target == "" || own.Target == p.rolls.Of(settings.Name).Barred {
 		return plan.Target, err
 	}
-	for _, m := range p.groups[settings.Name].Members {
-		if own.Target != plan.Target && isPartOf(own.Target, runs(m)) {
-			plan.Replace = slices.DeleteFunc(plan.Replace, func(instance admin.Instance) bool { return instance.ID == m.InstanceID })
-		}
+	if group := p.groups[settings.Name]; own.Target != plan.Target {
+		plan.Replace = slices.DeleteFunc(plan.Replace, func(i admin.Instance) bool { return isPartOf(own.Target, runs(group.Member(i.ID))) })
 	}
 	return own.Target, nil
 }

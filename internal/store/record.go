@@ -37,6 +37,9 @@ const (
 // IsUnclean reports whether a termination ended without the drain that it should have had.
 func (o Outcome) IsUnclean() bool { return o == Forced || o == Retained || o == Expired }
 
+// IsLetIn reports whether a launch ended with the instance being let through its hook.
+func (o Outcome) IsLetIn() bool { return o == Ready || o == Passed }
+
 // Record is the state of one instance's latest pass through one hook.
 type Record struct {
 	Revision Revision `json:"-"`
@@ -110,6 +113,7 @@ type Lease struct {
 const CompleteStep = "complete"
 
 // Interrupt makes an invocation that is at work start again from the record, once this has been stored.
+// One that is completing the action keeps its lease, so the next has to wait for that to run out.
 func (r *Record) Interrupt() {
 	if r.Step != CompleteStep {
 		r.Lease = Lease{}

@@ -127,7 +127,7 @@ func (l Lock) addsNothing(ctx context.Context, census health.Census) (bool, erro
 	}
 	isHolder := func(need volume.Need) bool { return volume.Set(need.Matches).HasHolder(id) }
 	hasNoAttachment := len(needs) > 0 && !slices.ContainsFunc(needs, isHolder)
-	neverServed := launch.InstanceID != "" && launch.Outcome != store.Passed && launch.Outcome != store.Ready
+	neverServed := launch.InstanceID != "" && !launch.Outcome.IsLetIn()
 	if launch.Outcome == store.Abandoned || (hasNoAttachment && neverServed) {
 		return true, nil
 	}
@@ -146,7 +146,7 @@ func (l Lock) addsNothing(ctx context.Context, census health.Census) (bool, erro
 
 // mayHaveAnAddress is true of a member that was not probed, and is so new that EC2 may not show its address yet.
 func mayHaveAnAddress(member health.Member, launch store.Record) bool {
-	hasServed := launch.Outcome == store.Passed || launch.Outcome == store.Ready || len(launch.Launch.Asked) > 0
+	hasServed := launch.Outcome.IsLetIn() || len(launch.Launch.Asked) > 0
 	isJustLaunched := hasServed && (launch.IsHeld() || time.Since(launch.EndedAt) < asg.StaleReads)
 	return errors.Is(member.Err, health.ErrNoAddress) && (isJustLaunched || time.Since(member.SeatedAt) < asg.StaleReads)
 }
