@@ -41,7 +41,7 @@ func Run(ctx context.Context, version string, arguments []string) int {
 
 // RunIn is Run in a simulated account, with all output going to one writer.
 func RunIn(ctx context.Context, account aws.Config, out io.Writer, arguments []string) int {
-	return (&session{out: out, progress: out, aws: &account}).run(ctx, arguments)
+	return (&session{out: out, progress: out, aws: &account, version: "development"}).run(ctx, arguments)
 }
 
 func (s *session) run(ctx context.Context, arguments []string) int {
