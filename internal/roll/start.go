@@ -31,7 +31,14 @@ func (p *pass) start(ctx context.Context, settings config.Group, latest asg.Refr
 		roll.Reason = "the last refresh is " + string(latest.Status) + ", and waits for instances that are still held; " +
 			"drainctl status says why"
 		return nil
-	case hasNodesToJudge && settings.Roll.CancelOnTrouble && !awaitsPromotion(*roll, settings):
+	}
+	if id, err := p.straggler(ctx, settings, latest); err != nil {
+		return err
+	} else if id != "" {
+		roll.Reason = "waiting for " + id + ", which was on its way when the last refresh was cancelled; drainctl status says why"
+		return nil
+	}
+	if hasNodesToJudge && settings.Roll.CancelOnTrouble && !awaitsPromotion(*roll, settings) {
 		// A refresh that terminates first would give up a node before the gate had a say.
 		if sure, err := p.isBeyondDoubt(ctx, settings); !sure {
 			return err

@@ -128,27 +128,6 @@ func (p *pass) fail(ctx context.Context, settings config.Group, latest asg.Refre
 	return nil
 }
 
-// cancelRefresh cancels the group's refresh, and reports whether one was running.
-func (p *pass) cancelRefresh(ctx context.Context, group string) (bool, error) {
-	refreshes, err := p.refreshesOf(ctx, group)
-	if err != nil {
-		return false, err
-	}
-	roll, id := p.rolls.Of(group), newest(refreshes).ID
-	isListed := slices.ContainsFunc(refreshes, func(r asg.Refresh) bool { return r.ID == roll.RefreshID })
-	if _, exists := p.groups[group]; exists && roll.State == store.Refreshing && !isListed {
-		// It is too new to be listed, and would go on behind a roll that has ended.
-		id = roll.RefreshID
-	} else if !newest(refreshes).IsRunning() {
-		return false, nil
-	}
-	if err := p.Lifecycle.CancelRefresh(ctx, group); err != nil {
-		return false, err
-	}
-	roll.CancelledID, roll.CancelledAt = id, time.Now()
-	return true, nil
-}
-
 // adopt makes a refresh that the roll does not know of the group's roll.
 func (p *pass) adopt(ctx context.Context, settings config.Group, latest asg.Refresh) error {
 	roll := p.rolls.Of(settings.Name)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
@@ -114,15 +115,56 @@ steps: {postTerminate: [{name: check, lambda: check}]}`, groups: []awssim.GroupS
 	require.Equal(t, slices.Repeat([]string{awssim.GoodImage}, 3), w.images(workers))
 }
 
-func TestRefreshThatIsStillCancellingDoesNotBlockScaleOut(t *testing.T) {
-	w := start(t, scene{settings: "drain: {deadline: 1s}\nlaunch: {readyTimeout: 5s}"})
-	w.runBlocked("web", w.first())
-	w.refreshFromOutside(workers)
-	w.awaitRoll(workers, store.Failed)
-	w.release(workers, awssim.BadImage)
-	w.resize(workers, 3)
-	members := w.Cloud.Members(workers)
-	w.awaitLaunch(members[len(members)-1], store.NotReady)
+func TestCancelledRefreshWhoseDrainGoesOnDoesNotBlockScaleOut(t *testing.T) {
+	t.Parallel()
+	for status, deadline := range map[types.InstanceRefreshStatus]string{"Cancelled": "1s", "Cancelling": "1h"} {
+		t.Run(string(status), func(t *testing.T) {
+			w := start(t, scene{settings: "drain: {deadline: " + deadline + "}\nlaunch: {readyTimeout: 5s}", sweep: time.Second})
+			blocked := w.first()
+			w.runBlocked("web", blocked)
+			w.refreshFromOutside(workers)
+			scaling, ending := w.scaling(), store.Failed
+			if status == "Cancelling" {
+				w.eventually("the refresh is adopted", func() bool { return w.rollOf(workers).State == store.Refreshing })
+				w.awaitWaiting(blocked, "budget")
+				_, err := scaling.CancelInstanceRefresh(t.Context(), &autoscaling.CancelInstanceRefreshInput{AutoScalingGroupName: new(workers)})
+				require.NoError(t, err)
+				ending = store.Cancelled
+			}
+			w.awaitRoll(workers, ending)
+			w.release(workers, awssim.BadImage)
+			w.resize(workers, 3)
+			members := w.Cloud.Members(workers)
+			w.awaitLaunch(members[len(members)-1], store.NotReady)
+			question := &autoscaling.DescribeInstanceRefreshesInput{AutoScalingGroupName: new(workers)}
+			out, err := scaling.DescribeInstanceRefreshes(t.Context(), question)
+			require.NoError(t, err)
+			require.Equal(t, status, out.InstanceRefreshes[0].Status)
+		})
+	}
+}
+
+func TestRollbackDoesNotWaitForADrainThatWaitsForTheRollback(t *testing.T) {
+	t.Parallel()
+	for _, limit := range []string{"1", "auto"} {
+		t.Run(limit, func(t *testing.T) {
+			const roll = "roll: {canary: 50%, canaryTime: 1h, tolerance: 2s}\n"
+			drain := "drain: {stallTimeout: 5s, recoveryTimeout: 20s, maxConcurrent: " + limit + "}"
+			w := start(t, scene{settings: roll + drain, sweep: 2 * time.Second})
+			old := w.Cloud.Members(workers)
+			w.apply(w.place(manifest.App{Name: "web"}, old[0], old[0], old[1], old[1]).MaxUnavailable(1))
+			w.release(workers, awssim.CrashingImage)
+			w.roll(1, "start", "--wait")
+			// The first pod that was evicted fails on the new node, so the budget keeps the second.
+			w.awaitWaiting(old[0], "budget default/web")
+			w.requireHeld(old[0])
+
+			w.roll(0, "rollback")
+			w.awaitRoll(workers, store.Succeeded)
+			w.awaitEnding(old[0], store.Drained)
+			require.Equal(t, []string{old[0].Image, old[0].Image}, w.images(workers))
+		})
+	}
 }
 
 func TestOutdatedWarmPoolIsRolledToo(t *testing.T) {

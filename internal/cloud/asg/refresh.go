@@ -73,9 +73,11 @@ func (c *Client) StartRefresh(
 	return aws.ToString(out.InstanceRefreshId), nil
 }
 
-// CancelRefresh stops the group's refresh, if it has one. Instances already on their way still go.
-func (c *Client) CancelRefresh(ctx context.Context, group string) error {
-	_, err := c.scaling.CancelInstanceRefresh(ctx, &autoscaling.CancelInstanceRefreshInput{AutoScalingGroupName: &group})
+// CancelRefresh stops the group's refresh, if it has one. Instances already on their way still go. Unless it is
+// cancelled at once, no other refresh can start before they have.
+func (c *Client) CancelRefresh(ctx context.Context, group string, atOnce bool) error {
+	input := &autoscaling.CancelInstanceRefreshInput{AutoScalingGroupName: &group, WaitForTransitioningInstances: new(!atOnce)}
+	_, err := c.scaling.CancelInstanceRefresh(ctx, input)
 	if _, none := errors.AsType[*types.ActiveInstanceRefreshNotFoundFault](err); err != nil && !none {
 		return fmt.Errorf("cancelling the refresh of %s: %w", group, err)
 	}
