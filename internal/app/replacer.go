@@ -36,10 +36,11 @@ func Replacer(env Environment) lambda.Handler {
 		Lifecycle: r.Lifecycle, Alarms: alarm.Reader{Client: cloudwatch.NewFromConfig(env.AWS)}, Cluster: env.Cluster, Table: r.Table,
 	}
 	mover := member.Mover{Checker: checker, Installation: cfg.Name, Groups: cfg.Groups, Alerts: r.Alerts, Log: r.Log}
+	hint := failure.Reporter{SQS: r.Queue.Client, LaunchQueue: r.Queue.URL}.Hint
 	roller := &roll.Roller{
 		Installation: cfg.Name, Groups: cfg.Groups, MaxGroups: cfg.RollMaxGroups, MaxConcurrent: cfg.MaxConcurrent,
 		Hook: cfg.TerminateHook(), Hooks: func(g config.Group) []event.HookSpec { return event.Hooks(cfg, g) },
-		Timing: r.Timing, Judge: verdicts,
+		Timing: r.Timing, Judge: verdicts, SendHint: hint,
 		Lifecycle: r.Lifecycle, Health: checker, Cluster: env.Cluster, Table: r.Table, Alerts: r.Alerts, Log: r.Log, Mover: mover,
 	}
 	flow := &launch.Flow{
@@ -49,8 +50,7 @@ func Replacer(env Environment) lambda.Handler {
 	}
 	replacer := replace.Replacer{
 		Groups: cfg.Groups, Hook: cfg.TerminateHook(), Lifecycle: r.Lifecycle, Health: checker, Cluster: env.Cluster, Table: r.Table,
-		Roller: roller, Alerts: r.Alerts, Log: r.Log, Hint: failure.Reporter{SQS: r.Queue.Client, LaunchQueue: r.Queue.URL}.Hint,
-		SendEcho: r.SendEcho,
+		Roller: roller, Alerts: r.Alerts, Log: r.Log, Hint: hint, SendEcho: r.SendEcho,
 	}
 	follower := followup.Follower{
 		Settings: cfg.Group, WhyUnfit: replacer.WhyUnfit, Lifecycle: r.Lifecycle, Cluster: env.Cluster,

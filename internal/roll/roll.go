@@ -40,6 +40,8 @@ type Roller struct {
 	Table     *store.Table
 	Alerts    alert.Sender
 	Log       *slog.Logger
+	// SendHint has Hint called soon, ahead of the sweep.
+	SendHint func(ctx context.Context, group string) error
 }
 
 // pass is one reconcile of the groups and their rolls.
