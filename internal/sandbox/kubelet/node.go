@@ -50,7 +50,10 @@ func (f *Fleet) syncNode(ctx context.Context, t task) error {
 	}
 	f.mu.Unlock()
 	node, _ := f.nodes.Get(t.name)
-	up := time.Since(state.startedAt)
+	up, ready := time.Since(state.startedAt), corev1.ConditionTrue
+	if up < state.ReadyAfter {
+		ready = corev1.ConditionFalse
+	}
 
 	switch {
 	case state.Terminated && node != nil && !IsReady(node) && !keepNodes:
@@ -63,7 +66,7 @@ func (f *Fleet) syncNode(ctx context.Context, t task) error {
 		return nil
 	case !state.registered:
 		// A kubelet registers once in a boot. If its Node is deleted, it stays deleted.
-		if err := f.register(ctx, state.Machine); err != nil {
+		if err := f.register(ctx, state.Machine, readyCondition(ready, cmp.Or(state.ReadySince, time.Now()))); err != nil {
 			return err
 		}
 		f.mu.Lock()
@@ -76,9 +79,7 @@ func (f *Fleet) syncNode(ctx context.Context, t task) error {
 	}
 
 	f.queue.AddAfter(t, leasePeriod)
-	ready := corev1.ConditionTrue
-	if up < state.ReadyAfter {
-		ready = corev1.ConditionFalse
+	if ready == corev1.ConditionFalse {
 		f.queue.AddAfter(t, state.ReadyAfter-up)
 	}
 	if time.Since(state.renewedAt) > leasePeriod/2 {
@@ -86,11 +87,13 @@ func (f *Fleet) syncNode(ctx context.Context, t task) error {
 			return err
 		}
 	}
-	since := time.Now()
-	if len(node.Status.Conditions) == 0 {
-		since = cmp.Or(state.ReadySince, since)
+	return f.postStatus(ctx, node, ready, f.volumesInUse(t, m))
+}
+
+func readyCondition(status corev1.ConditionStatus, since time.Time) corev1.NodeCondition {
+	return corev1.NodeCondition{
+		Type: corev1.NodeReady, Status: status, Reason: "Kubelet", LastHeartbeatTime: metav1.Now(), LastTransitionTime: metav1.NewTime(since),
 	}
-	return f.postStatus(ctx, node, ready, since, f.volumesInUse(t, m))
 }
 
 var notInLabels = regexp.MustCompile(`[^\w.-]`)
@@ -100,7 +103,8 @@ func labelValue(name string) string {
 	return strings.Trim(notInLabels.ReplaceAllString(name[:min(len(name), 63)], "-"), "-._")
 }
 
-func (f *Fleet) register(ctx context.Context, m Machine) error {
+// register gives the Node its condition at once, as a kubelet does. Kubernetes lifts the not-ready taint from one that has none.
+func (f *Fleet) register(ctx context.Context, m Machine, ready corev1.NodeCondition) error {
 	room := corev1.ResourceList{
 		corev1.ResourcePods:   resource.MustParse("110"),
 		corev1.ResourceCPU:    *resource.NewQuantity(cmp.Or(m.CPUs, 16), resource.DecimalSI),
@@ -116,7 +120,7 @@ func (f *Fleet) register(ctx context.Context, m Machine) error {
 		},
 		Spec: corev1.NodeSpec{ProviderID: "aws:///" + m.Zone + "/" + m.ID},
 		Status: corev1.NodeStatus{
-			Capacity: room, Allocatable: room,
+			Capacity: room, Allocatable: room, Conditions: []corev1.NodeCondition{ready},
 			Addresses: []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: m.IP}},
 		},
 	}
@@ -181,18 +185,14 @@ func (f *Fleet) volumesInUse(t task, m *machine) []corev1.UniqueVolumeName {
 	return slices.Sorted(maps.Keys(m.mounts))
 }
 
-func (f *Fleet) postStatus(
-	ctx context.Context, node *corev1.Node, ready corev1.ConditionStatus, since time.Time, inUse []corev1.UniqueVolumeName,
-) error {
+func (f *Fleet) postStatus(ctx context.Context, node *corev1.Node, ready corev1.ConditionStatus, inUse []corev1.UniqueVolumeName) error {
 	if readiness(node) == ready && slices.Equal(node.Status.VolumesInUse, inUse) {
 		return nil
 	}
 	node = node.DeepCopy()
 	node.Status.VolumesInUse = inUse
 	if readiness(node) != ready {
-		node.Status.Conditions = []corev1.NodeCondition{{
-			Type: corev1.NodeReady, Status: ready, Reason: "Kubelet", LastHeartbeatTime: metav1.Now(), LastTransitionTime: metav1.NewTime(since),
-		}}
+		node.Status.Conditions = []corev1.NodeCondition{readyCondition(ready, time.Now())}
 	}
 	_, err := f.client.CoreV1().Nodes().UpdateStatus(ctx, node, metav1.UpdateOptions{})
 	return err
