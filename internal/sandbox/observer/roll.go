@@ -14,11 +14,13 @@ func (o *Observer) judgeRoll(group string) {
 	roll := read(o.cloud.Item(o.terms.Stack, "group-roll", group))
 	var started, stopped, releasedSince []time.Time
 	for _, call := range o.cloud.Calls("") {
-		if call.Error == "" && call.Action == "StartInstanceRefresh" && call.Mentions(group) {
+		switch {
+		case call.Error != "" || !call.Mentions(group):
+		case call.Action == "StartInstanceRefresh":
 			started, releasedSince = append(started, call.Time), nil
-		} else if call.Error == "" && call.Action == "CancelInstanceRefresh" && call.Mentions(group) {
+		case call.Action == "CancelInstanceRefresh":
 			stopped = append(stopped, call.Time)
-		} else if call.Error == "" && call.Action == "CreateLaunchTemplateVersion" && call.Mentions(group) && call.Time.After(roll.QueuedAt) {
+		case call.Action == "CreateLaunchTemplateVersion" && call.Time.After(roll.QueuedAt):
 			releasedSince = append(releasedSince, call.Time)
 		}
 	}
