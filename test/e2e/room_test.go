@@ -83,7 +83,7 @@ func TestPodWithNoRoomGoesIfNothingIsLaunchingAndInTimeIfTheLaunchNeverComes(t *
 func TestRollPlanForecastsFromHistoryAndSaysWhenTheNewNodesAreTooSmall(t *testing.T) {
 	w := start(t, scene{settings: auto + "\nroll: {surge: 100%}", groups: []awssim.GroupSpec{group(workers, 3)}})
 	nodes := w.Cloud.Members(workers)
-	slow := w.place(manifest.App{Name: "slow", Annotations: readyAfter("3s"), Edit: requests("5")}, nodes...)
+	slow := w.place(manifest.App{Name: "slow", Annotations: readyAfter("7s"), Edit: requests("5")}, nodes...)
 	w.place(manifest.App{Name: "quick", Edit: requests("4")}, nodes...)
 	w.apply(slow.MaxUnavailable(1))
 	require.Zero(t, w.roll(0, "plan").Forecast, "there is nothing to roll")
@@ -100,7 +100,7 @@ func TestRollPlanForecastsFromHistoryAndSaysWhenTheNewNodesAreTooSmall(t *testin
 		Seconds: f.Seconds, BootSeconds: f.BootSeconds, SecondsEach: f.SecondsEach,
 		Workload: "Deployment default/slow", Pods: 3, AtOnce: 1, Drains: 1, Launches: 1,
 	}, f)
-	require.GreaterOrEqual(t, f.SecondsEach, 2.0)
+	require.GreaterOrEqual(t, f.SecondsEach, 6.0)
 	require.InDelta(t, f.BootSeconds+3*f.SecondsEach, f.Seconds, 3)
 
 	_, err := w.ec2().CreateLaunchTemplateVersion(t.Context(), &ec2.CreateLaunchTemplateVersionInput{

@@ -83,9 +83,12 @@ func TestSpareGetsNothingWhileTheOldInstanceRunsAndAVacancyIsTold(t *testing.T) 
 	require.Empty(t, w.Cloud.Calls("AttachVolume"))
 
 	restore := w.Cloud.Fail("ec2:AttachVolume", http.StatusBadRequest, "AttachmentLimitExceeded", "no room")
+	// Of two sweeps that overlap, one would otherwise find the interface taken by the other, and report that.
+	restoreInterface := w.Cloud.Fail("ec2:AttachNetworkInterface", http.StatusBadRequest, "AttachmentLimitExceeded", "no room")
 	w.replace(old)
 	require.Contains(t, w.awaitAlert("member-down", "db/a"), "no room")
 	restore()
+	restoreInterface()
 	w.awaitSeated("a", spare)
 	w.awaitAllClear("member-down", "db/a")
 }
