@@ -33,7 +33,9 @@ unit: ## Run the flows' table and property tests, which take seconds; SEED=n dra
 test: build cdk ## Run the unit, stack and end-to-end tests; TEST=regexp picks some
 	@scripts/system-tools.sh
 	@scripts/tools.sh aws cfn-lint moto_server $(OPENTOFU) $(if $(filter aarch64,$(shell uname -m)),,qemu-execve-aarch64)
-	$(LOOPBACK) RAPID_SEED=$(SEED) go test -count=1 -p 1 -parallel 5 -timeout 40m -run '$(TEST)' ./...
+	$(LOOPBACK) RAPID_SEED=$(SEED) go test -count=1 -timeout 40m -run '$(TEST)' $$(go list ./... | grep -v /test/e2e$$)
+	@# These have the machine to themselves. Eight at a time starve one another on two cores.
+	$(LOOPBACK) go test -count=1 -parallel 6 -timeout 40m -run '$(TEST)' ./test/e2e
 
 race: build ## Run the concurrent code under the race detector; needs a C compiler
 	$(LOOPBACK) CGO_ENABLED=1 go test -race -count=1 ./internal/kube/cluster
