@@ -139,5 +139,5 @@ func (a account) send(ctx context.Context, hook event.Hook) error {
 	if err != nil {
 		return err
 	}
-	return runner.Queue{Client: sqs.NewFromConfig(a.aws), URL: url}.Enqueue(ctx, hook)
+	return runner.Queue{Client: sqs.NewFromConfig(a.aws), URL: url}.Enqueue(ctx, hook, 0)
 }

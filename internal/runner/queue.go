@@ -40,13 +40,14 @@ func (q Queue) delay(ctx context.Context, message events.SQSMessage, delay time.
 	return err
 }
 
-// Enqueue sends a replay. An invocation that came from the queue must never call it.
-func (q Queue) Enqueue(ctx context.Context, hook event.Hook) error {
+// Enqueue sends a replay, to be delivered after the delay. An invocation that came from the queue must never call it.
+func (q Queue) Enqueue(ctx context.Context, hook event.Hook, delay time.Duration) error {
 	body, err := json.Marshal(hook)
 	if err != nil {
 		return err
 	}
-	if _, err = q.Client.SendMessage(ctx, &sqs.SendMessageInput{QueueUrl: &q.URL, MessageBody: aws.String(string(body))}); err != nil {
+	in := &sqs.SendMessageInput{QueueUrl: &q.URL, MessageBody: aws.String(string(body)), DelaySeconds: int32(delay.Seconds())}
+	if _, err = q.Client.SendMessage(ctx, in); err != nil {
 		return fmt.Errorf("enqueueing %s: %w", hook.InstanceID, err)
 	}
 	return nil

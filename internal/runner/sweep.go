@@ -49,6 +49,10 @@ func (r *Runner) Sweep(ctx context.Context) error {
 	return nil
 }
 
+// headStart is for the hook's own message, which may be only a moment behind the sweep. It alone has the action's token
+// and origin, and a rehearsal takes their absence for a lost message.
+const headStart = 5 * time.Second
+
 // repairAll sends a message for each action that has none working on it: an instance that waits on
 // our hook with no record, or a record whose message is overdue.
 func (r *Runner) repairAll(ctx context.Context) (open []store.Record, err error) {
@@ -82,7 +86,7 @@ func (r *Runner) repairAll(ctx context.Context) (open []store.Record, err error)
 			_, err := r.Lifecycle.Heartbeat(ctx, asg.Action{Group: record.Group, Hook: r.Hook.Name, InstanceID: record.InstanceID})
 			errs = append(errs, err)
 		}
-		errs = append(errs, r.repair(ctx, record.Group, record.InstanceID, "its message is overdue"))
+		errs = append(errs, r.repair(ctx, record.Group, record.InstanceID, "its message is overdue", 0))
 	}
 	for _, group := range groups {
 		for _, member := range group.Members {
@@ -94,7 +98,7 @@ func (r *Runner) repairAll(ctx context.Context) (open []store.Record, err error)
 			action := asg.Action{Group: group.Name, Hook: r.Hook.Name, InstanceID: member.InstanceID}
 			live, err := r.Lifecycle.Heartbeat(ctx, action)
 			if live && tableErr == nil {
-				err = r.repair(ctx, group.Name, member.InstanceID, "it waits on our hook with no record")
+				err = r.repair(ctx, group.Name, member.InstanceID, "it waits on our hook with no record", headStart)
 			} else if live {
 				r.noteOutage(ctx, store.Record{InstanceID: member.InstanceID, Group: group.Name}, tableErr)
 			}
@@ -128,7 +132,7 @@ func isOverdue(record store.Record, lease time.Duration, now time.Time) bool {
 	return now.After(due)
 }
 
-func (r *Runner) repair(ctx context.Context, group, instanceID, why string) error {
+func (r *Runner) repair(ctx context.Context, group, instanceID, why string, delay time.Duration) error {
 	r.Log.Warn("enqueueing an instance", "step", "sweep", "instance", instanceID, "group", group, "reason", why)
-	return r.Queue.Enqueue(ctx, event.Hook{Group: group, Name: r.Hook.Name, Transition: r.Hook.Transition, InstanceID: instanceID})
+	return r.Queue.Enqueue(ctx, event.Hook{Group: group, Name: r.Hook.Name, Transition: r.Hook.Transition, InstanceID: instanceID}, delay)
 }

@@ -26,6 +26,20 @@ func TestEveryWrappingOfAHookMessageDrains(t *testing.T) {
 	}
 }
 
+func TestHookMessageThatIsAMomentBehindTheSweepComesFirst(t *testing.T) {
+	w := start(t, scene{})
+	instance := w.first()
+	w.Cloud.DropNextHook()
+	w.terminate(instance)
+	message, token := w.sample("terminate.json", instance), w.Cloud.Token(instance.ID, terminateHook)
+	_, err := w.Functions["drainer"].Invoke(t.Context(), awssim.ScheduledEvent(), "")
+	require.NoError(t, err)
+	require.True(t, w.Cloud.Calls("SendMessage")[0].Mentions("DelaySeconds"))
+	w.Cloud.Send(drainQueue, message)
+	require.Equal(t, token, w.awaitEnding(instance, store.Drained).Token)
+	require.Len(t, w.Cloud.Calls("CompleteLifecycleAction"), 1)
+}
+
 func TestMessagesWithNoLiveActionOfOursTouchNothing(t *testing.T) {
 	w := start(t, scene{groups: []awssim.GroupSpec{group(workers, 2), group("doomed", 0)}})
 	inService, waiting := w.Cloud.Members(workers)[0], w.Cloud.Members(workers)[1]
