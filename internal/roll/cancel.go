@@ -1,6 +1,7 @@
 package roll
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -17,21 +18,36 @@ func (p *pass) cancelRefresh(ctx context.Context, group string) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	roll, id := p.rolls.Of(group), newest(refreshes).ID
-	isListed := slices.ContainsFunc(refreshes, func(r asg.Refresh) bool { return r.ID == roll.RefreshID })
-	if _, exists := p.groups[group]; exists && roll.State == store.Refreshing && !isListed {
-		// It is too new to be listed, and would go on behind a roll that has ended.
-		id = roll.RefreshID
-	} else if !newest(refreshes).IsRunning() {
+	roll := p.rolls.Of(group)
+	_, exists := p.groups[group]
+	id, mayBeUnlisted := runningRefresh(*roll, refreshes)
+	if !newest(refreshes).IsRunning() && (!mayBeUnlisted || !exists) {
 		return false, nil
 	}
 	// A drain can wait for a pod that fails on a new node, and so for a rollback. The rollback must not wait for that drain.
 	atOnce := hasNoMembers(config.Find(p.Groups, group)) && slices.ContainsFunc(p.groups[group].Members, asg.Member.IsLeaving)
-	if err := p.Lifecycle.CancelRefresh(ctx, group, atOnce); err != nil {
+	cancelled, err := p.Lifecycle.CancelRefresh(ctx, group, atOnce)
+	if id = cmp.Or(cancelled, id); err != nil || id == "" {
 		return false, err
 	}
 	roll.CancelledID, roll.CancelledAt = id, time.Now()
 	return true, nil
+}
+
+// runningRefresh names the refresh that is known to run. One can also be too new to be listed, and would then go on
+// behind a roll that has paused or ended.
+func runningRefresh(roll store.Roll, refreshes []asg.Refresh) (id string, mayBeUnlisted bool) {
+	isListed := slices.ContainsFunc(refreshes, func(r asg.Refresh) bool { return r.ID == roll.RefreshID })
+	switch latest := newest(refreshes); {
+	case roll.State == store.Refreshing && !isListed:
+		return roll.RefreshID, true
+	case latest.IsRunning():
+		return latest.ID, false
+	default:
+		isJustRequested := time.Since(roll.RequestedAt) < asg.StaleReads && roll.RequestedAt.After(roll.CancelledAt)
+		// If the request had no answer, RefreshID is still that of the refresh before.
+		return "", isJustRequested && (!isListed || latest.StartedAt.Before(roll.RequestedAt.Truncate(time.Second)))
+	}
 }
 
 // hasNoMembers is true of a group whose instances may leave in any number, since neither a quorum nor a disk depends on one.

@@ -133,3 +133,20 @@ func TestRollbackSucceedsThoughTheGroupLaunchesAMendedVersionBeforeItsEnd(t *tes
 		require.Regexp(w.t, repointed, w.stored("group-roll", workers))
 	}), "roll: succeeded", noStrike)
 }
+
+func TestPauseCancelsARefreshThatIsTooNewToBeListed(t *testing.T) {
+	listing := new(lagging)
+	s := steered(func(w *world) {
+		listing.begin()
+		w.must("roll", "start", workers)
+		w.must("roll", "pause", workers)
+		require.Len(w.t, w.cloud.Calls("CancelInstanceRefresh"), 1)
+		w.must("roll", "cancel", workers)
+	})
+	requireEnding(t, s, "roll: cancelled", func(_ *awssim.Cloud, _ *http.Request, action string) *http.Response {
+		if action != "DescribeInstanceRefreshes" || !listing.isOn() {
+			return nil
+		}
+		return answer([]byte("<DescribeInstanceRefreshesResponse><DescribeInstanceRefreshesResult/></DescribeInstanceRefreshesResponse>"))
+	})
+}

@@ -73,13 +73,15 @@ func (c *Client) StartRefresh(
 	return aws.ToString(out.InstanceRefreshId), nil
 }
 
-// CancelRefresh stops the group's refresh, if it has one. Instances already on their way still go. Unless it is
-// cancelled at once, no other refresh can start before they have.
-func (c *Client) CancelRefresh(ctx context.Context, group string, atOnce bool) error {
+// CancelRefresh stops the group's refresh and returns its id, or "" if it has none. Instances already on their way still go.
+// Unless it is cancelled at once, no other refresh can start before they have.
+func (c *Client) CancelRefresh(ctx context.Context, group string, atOnce bool) (id string, err error) {
 	input := &autoscaling.CancelInstanceRefreshInput{AutoScalingGroupName: &group, WaitForTransitioningInstances: new(!atOnce)}
-	_, err := c.scaling.CancelInstanceRefresh(ctx, input)
-	if _, none := errors.AsType[*types.ActiveInstanceRefreshNotFoundFault](err); err != nil && !none {
-		return fmt.Errorf("cancelling the refresh of %s: %w", group, err)
+	out, err := c.scaling.CancelInstanceRefresh(ctx, input)
+	if _, none := errors.AsType[*types.ActiveInstanceRefreshNotFoundFault](err); none {
+		return "", nil
+	} else if err != nil {
+		return "", fmt.Errorf("cancelling the refresh of %s: %w", group, err)
 	}
-	return nil
+	return aws.ToString(out.InstanceRefreshId), nil
 }
