@@ -53,7 +53,7 @@ func Replacer(env Environment) lambda.Handler {
 		Roller: roller, Alerts: r.Alerts, Log: r.Log, Hint: hint, SendEcho: r.SendEcho,
 	}
 	follower := followup.Follower{
-		Settings: cfg.Group, WhyUnfit: replacer.WhyUnfit, Lifecycle: r.Lifecycle, Cluster: env.Cluster,
+		Installation: cfg.Name, Settings: cfg.Group, WhyUnfit: replacer.WhyUnfit, Lifecycle: r.Lifecycle, Cluster: env.Cluster,
 		Table: r.Table, Alerts: r.Alerts, Log: r.Log,
 	}
 	healer := heal.Healer{

@@ -1,4 +1,4 @@
-// Package followup sends the all-clears of problems that outlast their lifecycle actions.
+// Package followup sees problems that outlast their lifecycle actions to their end, and sends their all-clears.
 package followup
 
 import (
@@ -7,9 +7,12 @@ import (
 	"fmt"
 	"log/slog"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/asg-drainer/asg-drainer/internal/alert"
 	"github.com/asg-drainer/asg-drainer/internal/cloud/asg"
 	"github.com/asg-drainer/asg-drainer/internal/config"
+	"github.com/asg-drainer/asg-drainer/internal/event"
 	"github.com/asg-drainer/asg-drainer/internal/kube/cluster"
 	"github.com/asg-drainer/asg-drainer/internal/kube/drain"
 	"github.com/asg-drainer/asg-drainer/internal/store"
@@ -17,13 +20,14 @@ import (
 
 // Follower looks at each page that is still open.
 type Follower struct {
-	Settings  func(group string) config.Group
-	WhyUnfit  func(ctx context.Context, settings config.Group, instanceID string) (string, error)
-	Lifecycle *asg.Client
-	Cluster   cluster.Opener
-	Table     *store.Table
-	Alerts    alert.Sender
-	Log       *slog.Logger
+	Installation string
+	Settings     func(group string) config.Group
+	WhyUnfit     func(ctx context.Context, settings config.Group, instanceID string) (string, error)
+	Lifecycle    *asg.Client
+	Cluster      cluster.Opener
+	Table        *store.Table
+	Alerts       alert.Sender
+	Log          *slog.Logger
 }
 
 // Sweep sends the all-clears that are due.
@@ -64,5 +68,26 @@ func (f Follower) goodNews(ctx context.Context, kube *cluster.Lazy, page store.P
 	if why, err := f.WhyUnfit(ctx, f.Settings(page.Group), page.InstanceID); why != "" || err != nil {
 		return "", err
 	}
-	return "is now Ready.", nil
+	return "is now Ready.", f.restore(ctx, kube, page.InstanceID)
+}
+
+// restore lifts our cordon from a Node that came back from the warm pool, where the gate gave up before it could.
+func (f Follower) restore(ctx context.Context, kube *cluster.Lazy, instanceID string) error {
+	left, err := f.Table.Record(ctx, event.Terminating, instanceID)
+	if err != nil || left.IsHeld() || left.Destination != "WarmPool" || left.Node.Name == "" {
+		return err
+	}
+	// The Node of one that has left again since is meant to be cordoned.
+	if back, err := f.Table.Record(ctx, event.Launching, instanceID); err != nil || back.EndedAt.Before(left.EndedAt) {
+		return err
+	}
+	if err := kube.Open(ctx, f.Cluster); err != nil {
+		return err
+	}
+	node, err := cluster.GetNode(ctx, kube.Client, left.Node.Name, types.UID(left.Node.UID))
+	if node == nil {
+		return err
+	}
+	_, err = cluster.Mark(cluster.Marks{Installation: f.Installation, InOurGroups: true}.Restore).Apply(ctx, kube.Client, node)
+	return err
 }

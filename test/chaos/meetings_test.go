@@ -255,3 +255,26 @@ func TestPodDeletedForSpotWhileTheTableIsDownIsNamedInTheRecord(t *testing.T) {
 		return nil
 	}}).violations)
 }
+
+func TestNodeThatLeavesTheWarmPoolWhileTheClusterIsDownIsUncordonedAfterwards(t *testing.T) {
+	t.Parallel()
+	s := plain()
+	s.warmPool = true
+	var isDown atomic.Bool
+	s.incidents = []incident{{after: 70 * time.Second, happen: func(w *world) {
+		require.NoError(w.t, sandbox.Resize(w.t.Context(), w.cloud, workers, 2))
+		time.Sleep(2 * time.Minute)
+		isDown.Store(true)
+		require.NoError(w.t, sandbox.Resize(w.t.Context(), w.cloud, workers, 3))
+		time.Sleep(6 * time.Minute)
+		isDown.Store(false)
+	}}}
+	result := playBriefly(t, s, sabotage{kubernetes: func(*http.Request, wire.Kubernetes) *http.Response {
+		if isDown.Load() {
+			return wire.Status(apierrors.NewServiceUnavailable("injected"))
+		}
+		return nil
+	}})
+	require.Empty(t, result.violations)
+	require.Equal(t, 1, result.counts["ending of launch: not-ready"], result.counts)
+}
