@@ -109,6 +109,12 @@ func (k *keeper) release(ctx context.Context) error {
 	if settled, err := k.hasSettled(ctx); err != nil || !settled {
 		return err
 	}
+	if k.record.IsHeld() && k.state.EmptiedAt.IsZero() {
+		// If an operator has taken this invocation's lease, the next one may already be evicting under this turn.
+		if err := k.job.Save(ctx); err != nil {
+			return err
+		}
+	}
 	awaitsRetry := k.turn.Limit.Auto && k.record.IsHeld() && k.steps.areStopped()
 	if k.node.hasWork() || awaitsRetry {
 		// Its remaining pods may serve for a long time yet, and other nodes may need its share of the target groups.

@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/asg-drainer/asg-drainer/internal/event"
 	"github.com/asg-drainer/asg-drainer/internal/sandbox"
 	"github.com/asg-drainer/asg-drainer/internal/sandbox/awssim"
 	"github.com/asg-drainer/asg-drainer/internal/sandbox/wire"
@@ -277,4 +278,26 @@ func TestNodeThatLeavesTheWarmPoolWhileTheClusterIsDownIsUncordonedAfterwards(t 
 	}})
 	require.Empty(t, result.violations)
 	require.Equal(t, 1, result.counts["ending of launch: not-ready"], result.counts)
+}
+
+func TestInvocationThatHasLostItsLeaseDoesNotGiveTheTurnUp(t *testing.T) {
+	s := plain()
+	s.block(s.apps[0])
+	s.incidents = []incident{{after: 70 * time.Second, happen: func(w *world) {
+		leaving := w.cloud.Members(workers)[:1]
+		s.replace(w, leaving)
+		read := func() store.Record { return documents[store.Record](w, "terminate")[leaving[0].ID] }
+		time.Sleep(5 * time.Second)
+		// A moment before it would stall, another invocation takes over.
+		time.Sleep(time.Until(read().Drain.Turns[0].From.Add(s.unit/2 - 50*time.Millisecond)))
+		record, err := w.table().Record(w.t.Context(), event.Terminating, leaving[0].ID)
+		require.NoError(w.t, err)
+		record.Lease = store.Lease{Holder: "another", Until: time.Now().Add(20 * time.Second)}
+		require.NoError(w.t, w.table().PutRecord(w.t.Context(), &record))
+		time.Sleep(10 * time.Second)
+		queue, err := w.table().Queue(w.t.Context(), store.TurnsQueue)
+		require.NoError(w.t, err)
+		require.True(w.t, queue.Holds(leaving[0].ID))
+	}}}
+	requireEnding(t, s, "terminate: drained", noStrike)
 }
