@@ -45,7 +45,8 @@ func (s *session) initCommand() *cobra.Command {
 			for _, warning := range warnings {
 				fmt.Fprintln(s.progress, "warning:", warning)
 			}
-			return s.say(fmt.Sprintf("Wrote %s. Read that, and then run: drainctl rbac | kubectl apply -f -, %s, drainctl doctor", wrote, install))
+			const format = "Wrote %s. Read that, and then run: drainctl rbac | kubectl apply -f -, %s, drainctl doctor"
+			return s.say(fmt.Sprintf(format, wrote, install))
 		},
 	}
 	cmd.Flags().BoolVar(&terraform, "terraform", false, "also write asg-drainer.tf, which has the module block")

@@ -25,7 +25,7 @@ func (p *pass) cancelRefresh(ctx context.Context, group string) (bool, error) {
 		return false, nil
 	}
 	// A drain can wait for a pod that fails on a new node, and so for a rollback. The rollback must not wait for that drain.
-	atOnce := hasNoMembers(config.Find(p.Groups, group)) && slices.ContainsFunc(p.groups[group].Members, asg.Member.IsLeaving)
+	atOnce := isStateless(config.Find(p.Groups, group)) && slices.ContainsFunc(p.groups[group].Members, asg.Member.IsLeaving)
 	cancelled, err := p.Lifecycle.CancelRefresh(ctx, group, atOnce)
 	if id = cmp.Or(cancelled, id); err != nil || id == "" {
 		return false, err
@@ -50,8 +50,8 @@ func runningRefresh(roll store.Roll, refreshes []asg.Refresh) (id string, mayBeU
 	}
 }
 
-// hasNoMembers is true of a group whose instances may leave in any number, since neither a quorum nor a disk depends on one.
-func hasNoMembers(settings config.Group) bool {
+// isStateless is true of a group whose instances may leave in any number, since neither a quorum nor a disk depends on one.
+func isStateless(settings config.Group) bool {
 	return settings.Quorum == "" && settings.Attachments.IsEmpty()
 }
 
@@ -59,7 +59,7 @@ func hasNoMembers(settings config.Group) bool {
 // refuse such a launch only until another refresh starts. A rollback does not wait for a drain.
 func (p *pass) straggler(ctx context.Context, settings config.Group, latest asg.Refresh) (instanceID string, err error) {
 	roll := p.rolls.Of(settings.Name)
-	if latest.ID == "" || latest.ID != roll.CancelledID || !hasNoMembers(settings) {
+	if latest.ID == "" || latest.ID != roll.CancelledID || !isStateless(settings) {
 		return "", nil
 	}
 	// By then, each of them has reached its hook and has a record.

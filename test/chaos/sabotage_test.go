@@ -261,8 +261,7 @@ func TestObserverHoldsARollToTheImagesOfItsOwnTime(t *testing.T) {
 			s.incidents = []incident{{happen: func(w *world) {
 				require.NoError(w.t, sandbox.Release(w.t.Context(), w.cloud, workers, newImage))
 				w.must("roll", "start")
-				time.Sleep(20 * time.Minute)
-				require.EqualValues(w.t, "succeeded", documents[store.Roll](w, "group-roll")[workers].State)
+				w.awaitRoll(workers, store.Succeeded)
 				if isReleased {
 					require.NoError(w.t, sandbox.Release(w.t.Context(), w.cloud, workers, awssim.GoodImage))
 				} else {

@@ -127,7 +127,8 @@ func TestCancelledRefreshWhoseDrainGoesOnDoesNotBlockScaleOut(t *testing.T) {
 			if status == "Cancelling" {
 				w.eventually("the refresh is adopted", func() bool { return w.rollOf(workers).State == store.Refreshing })
 				w.awaitWaiting(blocked, "budget")
-				_, err := scaling.CancelInstanceRefresh(t.Context(), &autoscaling.CancelInstanceRefreshInput{AutoScalingGroupName: new(workers)})
+				request := &autoscaling.CancelInstanceRefreshInput{AutoScalingGroupName: new(workers)}
+				_, err := scaling.CancelInstanceRefresh(t.Context(), request)
 				require.NoError(t, err)
 				ending = store.Cancelled
 			}

@@ -92,7 +92,8 @@ func (f *Fleet) syncNode(ctx context.Context, t task) error {
 
 func readyCondition(status corev1.ConditionStatus, since time.Time) corev1.NodeCondition {
 	return corev1.NodeCondition{
-		Type: corev1.NodeReady, Status: status, Reason: "Kubelet", LastHeartbeatTime: metav1.Now(), LastTransitionTime: metav1.NewTime(since),
+		Type: corev1.NodeReady, Status: status, Reason: "Kubelet",
+		LastHeartbeatTime: metav1.Now(), LastTransitionTime: metav1.NewTime(since),
 	}
 }
 
