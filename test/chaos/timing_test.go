@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -233,4 +234,25 @@ func TestEndingUnderWayKeepsItsName(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestEvictionThatIsOnItsWayAsTheInvocationEndsIsNotCutOff(t *testing.T) {
+	t.Parallel()
+	s := plain()
+	// An invocation then works for 4 s.
+	s.functionTimeout = 6 * time.Second
+	s.incidents = []incident{{after: 70 * time.Second, happen: func(w *world) { s.replace(w, w.cloud.Members(workers)[:1]) }}}
+	var sent, cutOff atomic.Int32
+	result := playBriefly(t, s, sabotage{kubernetes: func(in *http.Request, r wire.Kubernetes) *http.Response {
+		if r.Verb == "evict" && sent.Add(1) == 1 {
+			time.Sleep(4200 * time.Millisecond)
+			if in.Context().Err() != nil {
+				cutOff.Add(1)
+			}
+		}
+		return nil
+	}})
+	require.Empty(t, result.violations)
+	require.Positive(t, sent.Load())
+	require.Zero(t, cutOff.Load())
 }

@@ -1,6 +1,7 @@
 package drain
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"sync"
@@ -12,6 +13,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 )
+
+// lastAnswerWait is how long a request may outlast its drain. The API server takes an eviction out of its budget before it
+// deletes the pod. If the caller hangs up in between, the pod stays, and the budget is spent for two minutes.
+const lastAnswerWait = time.Second
 
 // method is how a pod is asked to go.
 type method int
@@ -130,11 +135,14 @@ func (d *Drain) send(a *attempt, diesAt time.Time) {
 		options.GracePeriodSeconds = new(max(1, int64(left.Seconds())))
 	}
 	d.sending.Go(func() {
+		ctx, hangUp := context.WithCancel(context.WithoutCancel(d.life))
+		defer hangUp()
+		defer context.AfterFunc(d.life, func() { time.AfterFunc(lastAnswerWait, hangUp) })()
 		var err error
 		if how == force {
-			err = d.client.CoreV1().Pods(pod.Namespace).Delete(d.life, pod.Name, options)
+			err = d.client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, options)
 		} else {
-			err = d.sendEviction(pod, options, how == probe)
+			err = d.sendEviction(ctx, pod, options, how == probe)
 		}
 		d.mu.Lock()
 		d.answers = append(d.answers, answer{a, err})
@@ -143,7 +151,7 @@ func (d *Drain) send(a *attempt, diesAt time.Time) {
 	})
 }
 
-func (d *Drain) sendEviction(pod *corev1.Pod, options metav1.DeleteOptions, dryRun bool) error {
+func (d *Drain) sendEviction(ctx context.Context, pod *corev1.Pod, options metav1.DeleteOptions, dryRun bool) error {
 	request := d.client.PolicyV1().RESTClient().Post().
 		AbsPath("/api/v1").Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction")
 	if dryRun {
@@ -151,7 +159,7 @@ func (d *Drain) sendEviction(pod *corev1.Pod, options metav1.DeleteOptions, dryR
 		request, options.DryRun = request.Param("dryRun", metav1.DryRunAll), []string{metav1.DryRunAll}
 	}
 	eviction := &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}, DeleteOptions: &options}
-	return request.Body(eviction).Do(d.life).Error()
+	return request.Body(eviction).Do(ctx).Error()
 }
 
 // collect takes in the answers that have come since the last pass.

@@ -85,7 +85,7 @@ func Open(ctx context.Context, client kubernetes.Interface, machine Machine, opt
 	return d, nil
 }
 
-// Close ends the watches and the requests in flight.
+// Close ends the watches, and gives the requests in flight a moment to be answered.
 func (d *Drain) Close() {
 	d.fail(context.Canceled)
 	d.running.Wait()
