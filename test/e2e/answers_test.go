@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -19,6 +20,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/asg-drainer/asg-drainer/internal/sandbox/manifest"
 	"github.com/asg-drainer/asg-drainer/internal/store"
@@ -208,4 +210,38 @@ func TestWebhookThatActsOnlyOnARealEvictionIsAskedAgainInATurn(t *testing.T) {
 			return at.After(turn.From) && (turn.Until.IsZero() || at.Before(turn.Until))
 		}), "a real eviction came outside the node's turns")
 	}
+}
+
+func TestPodThatBecomesReadyWhileItsEvictionIsOnItsWayIsJudgedAgain(t *testing.T) {
+	w := start(t, scene{})
+	going := w.first()
+	web := w.place(manifest.App{Name: "web"}, going, w.newest(workers))
+	setReady := func(pod, after string) error {
+		patch := fmt.Appendf(nil, `{"metadata":{"annotations":{"sandbox/ready-after":%q}}}`, after)
+		_, err := w.kube.CoreV1().Pods("default").Patch(t.Context(), pod, types.MergePatchType, patch, metav1.PatchOptions{})
+		return err
+	}
+	require.NoError(t, errors.Join(setReady("web-0", "1h"), setReady("web-1", "1h")))
+	w.eventually("neither pod is Ready", func() bool { return len(w.ready(web.Name)) == 0 })
+	asked, isReady := make(chan struct{}, 1), make(chan struct{})
+	w.interceptEvictions(func(string) *metav1.Status {
+		select {
+		case asked <- struct{}{}:
+		default:
+		}
+		select {
+		case <-isReady:
+		case <-t.Context().Done():
+		}
+		return nil
+	})
+	w.terminate(going)
+	w.eventually("the eviction is on its way", func() bool { return len(asked) > 0 })
+	require.NoError(t, setReady("web-0", "0s"))
+	w.eventually("the pod is Ready", func() bool { return len(w.ready(web.Name)) == 1 })
+	close(isReady)
+
+	w.awaitWaiting(going, "default/web-0  it is the last Ready pod")
+	require.NoError(t, setReady("web-1", "0s"))
+	w.awaitEnding(going, store.Drained)
 }

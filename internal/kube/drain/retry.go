@@ -119,8 +119,8 @@ func (p *pass) request(a *attempt, pod *corev1.Pod, how method, budgets []*budge
 		p.note(&p.journal.Progress.Forced, podName(pod))
 	}
 	p.aim(a, pod, how, budgets)
-	// A starting pod goes whatever its allowance. Once it is Ready, an earlier node may already be counting on it.
-	a.ifUnchanged = how == evict && p.policy.Pace != nil && len(budgets) == 0 && !isReady(pod) && !hasStopped(pod)
+	// A starting pod goes at once. If it has become Ready since, it may be its workload's last, or the one that another node counts on.
+	a.ifUnchanged = how == evict && len(budgets) == 0 && !isReady(pod) && !hasStopped(pod)
 	a.verdict, a.sentAt = inFlight, p.now
 	p.outgoing = append(p.outgoing, a)
 }
