@@ -21,6 +21,9 @@ const (
 	// machinePoll is how often EC2 is asked whether the machine still runs. Kubernetes takes most of
 	// a minute to notice that it does not.
 	machinePoll = 10 * time.Second
+	// reconnectTime is how long a Node may be Unknown, and its kubelet well. After the API server has been out of reach, a
+	// kubelet's watches back off for up to that long, and only then does it see what it has to correct.
+	reconnectTime = time.Minute
 	// eventTimeout bounds the posting of an Event, which is a courtesy.
 	eventTimeout = 900 * time.Millisecond
 )
@@ -198,7 +201,7 @@ func (n *node) tend(ctx context.Context, view *drain.Drain) error {
 	}
 	switch {
 	case n.latest == nil:
-	case cluster.Readiness(n.latest) != corev1.ConditionUnknown:
+	case !cluster.HasBeenSilent(n.latest, min(reconnectTime, n.group.Drain.DeadNodeTimeout)):
 		n.state.SilentSince, n.state.DeadAt = time.Time{}, time.Time{}
 	case !n.isSilent():
 		n.state.SilentSince, n.state.DeadAt = time.Now(), time.Now().Add(n.group.Drain.DeadNodeTimeout)

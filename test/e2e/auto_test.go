@@ -231,7 +231,7 @@ func TestPodsOfReleasedSilentAndOverdueNodesCountAsDown(t *testing.T) {
 		}
 		return &metav1.Status{Code: 400, Message: "it stays"}
 	})
-	w.patchNode(silent, `{"metadata":{"annotations":{"sandbox/kubelet":"stopped"}}}`)
+	w.silenceSince(silent, time.Now().Add(-time.Minute))
 	w.terminate(released, overdue, silent)
 	w.awaitAlert("deadline", overdue.ID)
 	w.ctl(0, "release", released.ID, "--yes")

@@ -166,6 +166,21 @@ func TestDiskMovesWhenTheCloudControllerDeletedTheNodeFirst(t *testing.T) {
 	w.awaitMoved(db, instance)
 }
 
+func TestNodeThatIsUnknownForAMomentWaitsForItsTurnAndIsDrained(t *testing.T) {
+	w := start(t, scene{groups: []awssim.GroupSpec{group(workers, 3)}})
+	instance := w.first()
+	w.runOn(instance, "cart", nil)
+	free := w.occupyTurn(w.Cloud.Members(workers)[1])
+	revive := w.silence(instance)
+	w.terminate(instance)
+
+	w.awaitWaiting(instance, "a turn to evict")
+	require.NotContains(t, w.evicted(), "cart")
+	revive()
+	free()
+	w.awaitEnding(instance, store.Drained)
+}
+
 func TestSilentKubeletGetsAShortDeadlineAndNoTaintUntilTheMachineIsOff(t *testing.T) {
 	w := start(t, scene{settings: "drain: {deadNodeTimeout: 3s}"})
 	w.casualties = true

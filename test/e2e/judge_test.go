@@ -19,10 +19,15 @@ import (
 // silence stops the instance's kubelet, and does at once what the node controller would do after its grace period.
 func (w *world) silence(instance awssim.Instance) (revive func()) {
 	w.t.Helper()
+	return w.silenceSince(instance, time.Now())
+}
+
+func (w *world) silenceSince(instance awssim.Instance, since time.Time) (revive func()) {
+	w.t.Helper()
 	w.patchNode(instance, `{"metadata":{"annotations":{"sandbox/kubelet":"stopped"}}}`)
 	const unknown = `{"status":{"conditions":[{"type":"Ready","status":"Unknown","lastTransitionTime":%q}]}}`
 	_, err := w.kube.CoreV1().Nodes().Patch(w.t.Context(), instance.PrivateDNS, types.StrategicMergePatchType,
-		fmt.Appendf(nil, unknown, time.Now().UTC().Format(time.RFC3339)), metav1.PatchOptions{}, "status")
+		fmt.Appendf(nil, unknown, since.UTC().Format(time.RFC3339)), metav1.PatchOptions{}, "status")
 	require.NoError(w.t, err)
 	return func() { w.patchNode(instance, `{"metadata":{"annotations":{"sandbox/kubelet":null}}}`) }
 }

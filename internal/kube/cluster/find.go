@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -22,13 +23,21 @@ func InstanceID(node *corev1.Node) string {
 }
 
 // Readiness returns the status of the Node's Ready condition. Unknown is a silent kubelet.
-func Readiness(node *corev1.Node) corev1.ConditionStatus {
+func Readiness(node *corev1.Node) corev1.ConditionStatus { return readyCondition(node).Status }
+
+// HasBeenSilent reports whether the Node has been Unknown for at least that long.
+func HasBeenSilent(node *corev1.Node, d time.Duration) bool {
+	ready := readyCondition(node)
+	return ready.Status == corev1.ConditionUnknown && time.Since(ready.LastTransitionTime.Time) >= d
+}
+
+func readyCondition(node *corev1.Node) corev1.NodeCondition {
 	for _, condition := range node.Status.Conditions {
 		if condition.Type == corev1.NodeReady {
-			return condition.Status
+			return condition
 		}
 	}
-	return corev1.ConditionUnknown
+	return corev1.NodeCondition{Status: corev1.ConditionUnknown, LastTransitionTime: node.CreationTimestamp}
 }
 
 // FindNode returns the Node whose providerID names the instance, or nil if the cluster has none.
