@@ -71,10 +71,10 @@ func (f Follower) goodNews(ctx context.Context, kube *cluster.Lazy, page store.P
 	return "is now Ready.", f.restore(ctx, kube, page.InstanceID)
 }
 
-// restore lifts our cordon from a Node that came back from the warm pool, where the gate gave up before it could.
+// restore lifts our cordon from the Node of an instance that has come back, where the gate gave up before it could.
 func (f Follower) restore(ctx context.Context, kube *cluster.Lazy, instanceID string) error {
 	left, err := f.Table.Record(ctx, event.Terminating, instanceID)
-	if err != nil || left.IsHeld() || left.Destination != "WarmPool" || left.Node.Name == "" {
+	if err != nil || left.IsHeld() || !left.Returns() || left.Node.Name == "" {
 		return err
 	}
 	// The Node of one that has left again since is meant to be cordoned.

@@ -138,6 +138,9 @@ func (r *Record) IsOpen() bool { return r.InstanceID != "" && r.ClosedAt.IsZero(
 // IsHeld reports whether the action has yet to end.
 func (r *Record) IsHeld() bool { return r.IsOpen() && r.EndedAt.IsZero() }
 
+// Returns reports whether a terminating instance comes back: from a warm pool, or with a new root volume.
+func (r *Record) Returns() bool { return r.Destination != "" && r.Destination != "EC2" }
+
 // Began returns when the step first began, or the zero time.
 func (r *Record) Began(step string) time.Time {
 	for _, start := range r.Steps {

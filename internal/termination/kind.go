@@ -38,7 +38,7 @@ type kind struct {
 func kindOf(record *store.Record, role config.Role, machine asg.Machine, hookLimit time.Time) kind {
 	k := kind{
 		isNode: true, canWait: true, runsSteps: true, runsScripts: true,
-		returns: record.Destination != "" && record.Destination != "EC2",
+		returns: record.Returns(),
 		limits:  drain.Policy{DiesAt: hookLimit, LastCall: hookLimit.Add(-hookMargin), MaxLead: hookMaxLead},
 	}
 	if isSpot := !record.ReclaimAt.IsZero(); isSpot {

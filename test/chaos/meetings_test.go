@@ -2,6 +2,7 @@ package chaos
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"slices"
 	"strings"
@@ -258,15 +259,35 @@ func TestPodDeletedForSpotWhileTheTableIsDownIsNamedInTheRecord(t *testing.T) {
 }
 
 func TestNodeThatLeavesTheWarmPoolWhileTheClusterIsDownIsUncordonedAfterwards(t *testing.T) {
-	t.Parallel()
 	s := plain()
 	s.warmPool = true
-	var isDown atomic.Bool
-	s.incidents = []incident{{after: 70 * time.Second, happen: func(w *world) {
+	requireUncordonedAfterOutage(t, s, func(w *world, beginOutage func()) {
 		require.NoError(w.t, sandbox.Resize(w.t.Context(), w.cloud, workers, 2))
 		time.Sleep(2 * time.Minute)
-		isDown.Store(true)
+		beginOutage()
 		require.NoError(w.t, sandbox.Resize(w.t.Context(), w.cloud, workers, 3))
+	})
+}
+
+func TestNodeThatGetsANewRootVolumeWhileTheClusterIsDownIsUncordonedAfterwards(t *testing.T) {
+	requireUncordonedAfterOutage(t, plain(), func(w *world, beginOutage func()) {
+		id := w.cloud.Members(workers)[0].ID
+		w.cloud.ReplaceRootVolume(id)
+		w.insist(100*time.Millisecond, func() error {
+			if documents[store.Record](w, "terminate")[id].EndedAt.IsZero() {
+				return errors.New("it is not drained")
+			}
+			return nil
+		})
+		beginOutage()
+	})
+}
+
+func requireUncordonedAfterOutage(t *testing.T, s *scenario, leaveAndReturn func(w *world, beginOutage func())) {
+	t.Parallel()
+	var isDown atomic.Bool
+	s.incidents = []incident{{after: 70 * time.Second, happen: func(w *world) {
+		leaveAndReturn(w, func() { isDown.Store(true) })
 		time.Sleep(6 * time.Minute)
 		isDown.Store(false)
 	}}}
