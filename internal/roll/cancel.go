@@ -20,8 +20,8 @@ func (p *pass) cancelRefresh(ctx context.Context, group string) (bool, error) {
 	}
 	roll := p.rolls.Of(group)
 	_, exists := p.groups[group]
-	id, mayBeUnlisted := runningRefresh(*roll, refreshes)
-	if !newest(refreshes).IsRunning() && (!mayBeUnlisted || !exists) {
+	id, mayRun := runningRefresh(*roll, refreshes)
+	if !mayRun || !exists {
 		return false, nil
 	}
 	// A drain can wait for a pod that fails on a new node, and so for a rollback. The rollback must not wait for that drain.
@@ -36,13 +36,13 @@ func (p *pass) cancelRefresh(ctx context.Context, group string) (bool, error) {
 
 // runningRefresh names the refresh that is known to run. One can also be too new to be listed, and would then go on
 // behind a roll that has paused or ended.
-func runningRefresh(roll store.Roll, refreshes []asg.Refresh) (id string, mayBeUnlisted bool) {
+func runningRefresh(roll store.Roll, refreshes []asg.Refresh) (id string, mayRun bool) {
 	isListed := slices.ContainsFunc(refreshes, func(r asg.Refresh) bool { return r.ID == roll.RefreshID })
 	switch latest := newest(refreshes); {
 	case roll.State == store.Refreshing && !isListed:
 		return roll.RefreshID, true
 	case latest.IsRunning():
-		return latest.ID, false
+		return latest.ID, true
 	default:
 		isJustRequested := time.Since(roll.RequestedAt) < asg.StaleReads && roll.RequestedAt.After(roll.CancelledAt)
 		// If the request had no answer, RefreshID is still that of the refresh before.
