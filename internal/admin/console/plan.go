@@ -49,7 +49,8 @@ func (c Console) plan(ctx context.Context, instanceID string) (admin.Plan, error
 		question := drain.Question{Options: cluster.DrainOptions(client, group.Drain), Machines: []drain.Machine{cluster.MachineOf(node)}}
 		plan.Findings, err = drain.Preflight(ctx, client, question)
 		if cluster.Readiness(node) == corev1.ConditionUnknown {
-			const format = "its kubelet is silent, so its pods cannot stop. Whatever its budgets say, it goes as a dead node after %s"
+			const format = "its Node is Unknown, so its pods cannot stop. Once its kubelet counts as silent, " +
+				"it goes as a dead node after %s, whatever its budgets say"
 			plan.Notes = append(plan.Notes, fmt.Sprintf(format, group.Drain.DeadNodeTimeout))
 		}
 		return err
