@@ -79,3 +79,32 @@ func TestGroupLaunchesIntoItsEmptiestZoneAndRebalancesNewInstanceFirst(t *testin
 		require.Contains(t, *out.Activities[0].Cause, "difference between desired and actual capacity, shrinking")
 	})
 }
+
+func TestProtectionChangesOnlyInServiceOrInStandby(t *testing.T) {
+	spec := awssim.GroupSpec{Name: "g", Size: 2}
+	withGroup(t, spec, func(t *testing.T, cloud *awssim.Cloud, scaling *autoscaling.Client) {
+		ctx, first := t.Context(), cloud.Members("g")[0].ID
+		protect := func(id string) error {
+			_, err := scaling.SetInstanceProtection(ctx, &autoscaling.SetInstanceProtectionInput{
+				AutoScalingGroupName: &spec.Name, InstanceIds: []string{id}, ProtectedFromScaleIn: new(true),
+			})
+			return err
+		}
+		_, err := scaling.PutLifecycleHook(ctx, &autoscaling.PutLifecycleHookInput{
+			AutoScalingGroupName: &spec.Name, LifecycleHookName: new("hold"), LifecycleTransition: new(awssim.Launching),
+		})
+		require.NoError(t, err)
+		_, err = scaling.EnterStandby(ctx, &autoscaling.EnterStandbyInput{
+			AutoScalingGroupName: &spec.Name, InstanceIds: []string{first}, ShouldDecrementDesiredCapacity: new(false),
+		})
+		require.NoError(t, err)
+		time.Sleep(time.Minute)
+		members := cloud.Members("g")
+		for i, state := range []string{"Standby", "InService", "Pending:Wait"} {
+			require.Equal(t, state, members[i].Lifecycle)
+		}
+		require.NoError(t, protect(members[0].ID))
+		require.NoError(t, protect(members[1].ID))
+		require.ErrorContains(t, protect(members[2].ID), "InService")
+	})
+}

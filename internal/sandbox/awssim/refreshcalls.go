@@ -88,7 +88,10 @@ func (g *group) named(r *request) []*instance {
 
 func (c *Cloud) protect(r *request, g *group) ([]byte, *apiError) {
 	named := g.named(r)
-	if asked := len(r.members("InstanceIds.member")); asked > 50 || len(named) < asked || slices.ContainsFunc(named, (*instance).isLeaving) {
+	isOut := func(i *instance) bool {
+		return i.Lifecycle != "InService" && !strings.HasSuffix(i.Lifecycle, "Standby")
+	}
+	if asked := len(r.members("InstanceIds.member")); asked > 50 || len(named) < asked || slices.ContainsFunc(named, isOut) {
 		return nil, invalid("Up to 50 instances may be named, and each must be in the group and InService or in Standby")
 	}
 	for _, i := range named {
