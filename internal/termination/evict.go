@@ -100,7 +100,9 @@ func (e eviction) evictOnce(ctx context.Context, view *drain.Drain) (progress, e
 		return progress{}, err
 	}
 	if view.HasWork() && e.kind().canWait && e.turn.IsWaveStarved() {
-		return finish(runner.Park(tick, "the other terminating nodes to be cordoned")), nil
+		// The node is still queued, however long its message takes to come back.
+		wait := runner.Park(tick, "the other terminating nodes to be cordoned")
+		return progress{finished: true, result: wait, clock: e.clockWhile(true)}, nil
 	}
 	status, err := view.Pass(ctx, policy)
 	if err = cmp.Or(err, e.consent.err); err != nil {

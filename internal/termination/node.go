@@ -63,7 +63,7 @@ func (n *node) watch(ctx context.Context) (_ *drain.Drain, err error) {
 	options := cluster.DrainOptions(n.kube.Client, n.group)
 	options.Topology = n.readTopology
 	balancer.Pods{Targets: n.targets, Cluster: n.kube.Client, Log: n.job.Log()}.Inform(&options, n.group.Drain)
-	journal := drain.Journal{Progress: &n.state.Progress, Save: n.job.Save, Log: n.job.Log}
+	journal := drain.Journal{Progress: &n.state.Progress, Save: n.job.Save, TakenOver: store.ErrConflict, Log: n.job.Log}
 	n.view, err = drain.Open(ctx, n.kube.Client, n.asMachine(), options, journal)
 	return n.view, err
 }

@@ -57,7 +57,9 @@ type Journal struct {
 	Progress *drainstate.Progress
 	// Save stores the progress. It is called before the evictions that the progress describes.
 	Save func(context.Context) error
-	Log  func() *slog.Logger
+	// TakenOver is the error of a Save that finds another invocation at work on this drain.
+	TakenOver error
+	Log       func() *slog.Logger
 }
 
 // Drain empties one Node. Its methods belong to one goroutine.

@@ -3,6 +3,7 @@ package drain
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -134,8 +135,10 @@ func (d *Drain) Pass(ctx context.Context, policy Policy) (Status, error) {
 		saveErr = d.journal.Save(ctx)
 		d.unsaved = saveErr != nil
 	}
+	// A forced deletion cannot wait for a failing table, but another invocation can both make it and record it.
+	isTakenOver := saveErr != nil && errors.Is(saveErr, d.journal.TakenOver)
 	for _, a := range p.outgoing {
-		if saveErr == nil || p.mustDelete(a.pod) {
+		if saveErr == nil || (p.mustDelete(a.pod) && !isTakenOver) {
 			d.send(a, policy.DiesAt)
 		} else {
 			// The request was not sent, so do not wait for an answer.

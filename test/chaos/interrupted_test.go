@@ -1,0 +1,73 @@
+package chaos
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/asg-drainer/asg-drainer/internal/sandbox/awssim"
+	"github.com/asg-drainer/asg-drainer/internal/sandbox/wire"
+)
+
+func TestDeadlineIsPausedWhileANodeIsParkedForItsWave(t *testing.T) {
+	s := plain()
+	s.functionTimeout, s.maxConcurrent = 15*time.Minute, 2
+	var isParked, isQueueBack atomic.Bool
+	// The parked node's message stays away, as it does when Lambda throttles its delivery.
+	direct(t, s, sabotage{aws: func(cloud *awssim.Cloud, in *http.Request, action string) *http.Response {
+		if strings.Contains(string(wire.Copy(&in.Body)), `\"the other terminating nodes to be cordoned`) {
+			isParked.Store(true)
+		}
+		if (action == "ChangeMessageVisibility" || action == "SendMessage") && !isQueueBack.Load() {
+			return cloud.Refusal(in, http.StatusBadRequest, "NotSent")
+		}
+		return nil
+	}}, func(t *testing.T, w *world) {
+		leaving := w.cloud.Members(workers)[:2]
+		w.cloud.DropNextHook()
+		s.replace(w, leaving)
+		time.Sleep(s.deadline() + time.Minute)
+		require.True(t, isParked.Load())
+		isQueueBack.Store(true)
+		time.Sleep(3 * time.Minute)
+		require.Contains(t, w.stored("terminate", leaving[1].ID), `"outcome":"drained"`)
+		require.NotContains(t, fmt.Sprint(w.cloud.Notifications(stack+"-alerts")), "deadline")
+	})
+}
+
+func TestInvocationThatWasTakenOverLeavesTheForcedDeletionsToTheNext(t *testing.T) {
+	s := plain()
+	s.block(s.apps[0])
+	var isClusterAway, wasTakenOver atomic.Bool
+	direct(t, s, sabotage{
+		aws: func(cloud *awssim.Cloud, in *http.Request, action string) *http.Response {
+			if action == "PutItem" && strings.Contains(string(wire.Copy(&in.Body)), `\"forced\":`) && !wasTakenOver.Swap(true) {
+				return cloud.Refusal(in, http.StatusBadRequest, "ConditionalCheckFailedException")
+			}
+			return nil
+		},
+		kubernetes: func(*http.Request, wire.Kubernetes) *http.Response {
+			if isClusterAway.Load() {
+				return wire.Status(apierrors.NewServiceUnavailable("injected"))
+			}
+			return nil
+		},
+	}, func(t *testing.T, w *world) {
+		// The drain first sees the pod when it is already due, so it could not record the deletion in advance.
+		doomed := w.cloud.Members(workers)[0].ID
+		isClusterAway.Store(true)
+		w.observer.Doom(doomed)
+		w.cloud.Interrupt(doomed, 0)
+		time.Sleep(85 * time.Second)
+		isClusterAway.Store(false)
+		time.Sleep(3 * time.Minute)
+		require.True(t, wasTakenOver.Load())
+		require.Contains(t, w.stored("terminate", doomed), `"forced":["default/app-`)
+	})
+}
