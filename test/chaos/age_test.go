@@ -135,3 +135,13 @@ func TestProtectedNodeThatIsTooOldIsNotPassedOverInSilence(t *testing.T) {
 		require.Contains(w.t, w.refused("roll", "start", workers, "--wait"), kept+" is older than roll.maxAge; it is protected")
 	})
 }
+
+func TestRollForAgeSaysThatItStoppedForAnotherVersion(t *testing.T) {
+	acted(t, aging(", surge: 25%"), func(w *world) {
+		time.Sleep(61 * time.Minute)
+		w.must("roll", "start", workers)
+		w.release(workers, newImage)
+		w.awaitRoll(workers, store.Incomplete)
+		require.Regexp(w.t, "is older than roll.maxAge; the group has since been pointed at .* version 2$", w.roll(workers).Reason)
+	})
+}

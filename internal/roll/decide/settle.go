@@ -126,6 +126,9 @@ func (s *Step) end(plan drift.Plan, pointedAt string) {
 	if rest := len(left) - len(reasons); rest > 0 {
 		reasons = append(reasons, fmt.Sprintf("and %d more", rest))
 	}
+	if roll.IsForAge && pointedAt != roll.Target {
+		reasons = append(reasons, "the group has since been pointed at "+pointedAt)
+	}
 	why := SomeLeft
 	if roll.By == store.ByItself {
 		// An automatic rollback that leaves bad nodes must fail and alert, since nobody is watching it.

@@ -3,6 +3,7 @@ package observer
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/asg-drainer/asg-drainer/internal/sandbox/awssim"
@@ -81,8 +82,13 @@ func (o *Observer) wasLeftIncomplete(group string) bool {
 		if item["kind"]["S"] != "past-roll" || past.Group != group || past.State != "incomplete" {
 			return false
 		}
+		began := past.QueuedAt
+		if strings.Contains(past.Reason, "roll.maxAge") {
+			// A roll for age is queued only if the group shows no new version, and the description may have been stale.
+			began = began.Add(-o.terms.Sweep)
+		}
 		wasRepointed := slices.ContainsFunc(o.cloud.Calls("CreateLaunchTemplateVersion"), func(call awssim.Call) bool {
-			return call.Mentions(group) && call.Time.After(past.QueuedAt) && call.Time.Before(past.EndedAt)
+			return call.Mentions(group) && call.Time.After(began) && call.Time.Before(past.EndedAt)
 		})
 		left := instanceID.FindAllString(past.Reason, -1)
 		return !wasRepointed && (left == nil || slices.ContainsFunc(left, stayedInService))
