@@ -147,16 +147,11 @@ func (a account) unattended(
 // likelyHook is liveHook for read-only callers, who may not send a heartbeat. An instance waits on all of its
 // group's hooks for a transition, so ours holds it unless a record shows that we completed the action.
 func (a account) likelyHook(ctx context.Context, member asg.Member) (likely *event.Hook, err error) {
-	candidates := []event.Transition{event.Terminating}
-	switch member.State {
-	case "Pending:Wait":
-		candidates = []event.Transition{event.Launching}
-	case "Warmed:Pending:Wait":
-		// It may be new, or on its way back into the pool.
-		candidates = transitions
-	}
 	lifecycle := asg.New(a.aws)
-	for _, transition := range candidates {
+	for _, transition := range transitions {
+		if !member.MayWaitFor(transition) {
+			continue
+		}
 		if hooked, err := lifecycle.HasHook(ctx, member.Group, a.hookName(transition)); err != nil {
 			return nil, err
 		} else if !hooked {

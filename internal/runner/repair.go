@@ -58,7 +58,9 @@ func (r *Runner) repairAll(ctx context.Context) (open []store.Record, err error)
 	overdue := slices.DeleteFunc(slices.Clone(records), func(record store.Record) bool { return !isOverdue(record, r.Timing.Lease, now) })
 	lost := len(overdue)
 	for i := range groups {
-		groups[i].Members = slices.DeleteFunc(groups[i].Members, func(m asg.Member) bool { return !m.IsWaiting() || held[m.InstanceID] })
+		groups[i].Members = slices.DeleteFunc(groups[i].Members, func(m asg.Member) bool {
+			return !m.MayWaitFor(r.Hook.Transition) || held[m.InstanceID]
+		})
 		lost += len(groups[i].Members)
 	}
 

@@ -78,3 +78,17 @@ func TestSweepThatGetsStuckStillSendsTheOtherHeartbeats(t *testing.T) {
 		})
 	}
 }
+
+func TestSweepSendsNoHeartbeatToAHookThatCannotHoldTheInstance(t *testing.T) {
+	s := plain()
+	direct(t, s, sabotage{}, func(t *testing.T, w *world) {
+		w.must("freeze", "--for", "1h", "--reason", "the node is to stay held")
+		leaving := w.cloud.Members(workers)[0]
+		s.replace(w, []awssim.Instance{leaving})
+		time.Sleep(5 * time.Minute)
+		require.Equal(t, "Terminating:Wait", w.cloud.Instance(leaving.ID).Lifecycle)
+		for _, call := range w.cloud.Calls("RecordLifecycleActionHeartbeat") {
+			require.False(t, call.Caller == "replacer" && call.Mentions(leaving.ID), call.Error)
+		}
+	})
+}

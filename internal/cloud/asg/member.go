@@ -8,6 +8,8 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
+
+	"github.com/asg-drainer/asg-drainer/internal/event"
 )
 
 // Member is an instance as its group sees it.
@@ -24,6 +26,18 @@ type Member struct {
 // IsWaiting reports whether some hook, ours or not, holds the instance.
 func (m Member) IsWaiting() bool { return strings.HasSuffix(m.State, ":Wait") }
 
+// MayWaitFor reports whether a hook of that transition could be what holds the instance.
+func (m Member) MayWaitFor(transition event.Transition) bool {
+	switch m.State {
+	case "Pending:Wait":
+		return transition == event.Launching
+	case "Warmed:Pending:Wait":
+		// It may be new, or on its way back into the pool.
+		return true
+	}
+	return m.IsWaiting() && transition == event.Terminating
+}
+
 // IsLaunching reports whether the instance is on its way into service.
 func (m Member) IsLaunching() bool { return strings.HasPrefix(m.State, "Pending") }
 
@@ -32,6 +46,9 @@ func (m Member) Counts() bool { return m.State == "InService" || m.IsLaunching()
 
 // IsInStandby is also true of an instance that is on its way there.
 func (m Member) IsInStandby() bool { return strings.HasSuffix(m.State, "Standby") }
+
+// IsProtectable reports whether Auto Scaling lets the instance's scale-in protection be set or removed.
+func (m Member) IsProtectable() bool { return m.State == "InService" || m.IsInStandby() }
 
 // IsLeaving reports whether the instance is on its way to being terminated.
 func (m Member) IsLeaving() bool {
