@@ -40,7 +40,7 @@ func (m Mover) unprotect(ctx context.Context, group string, assignments store.As
 			continue
 		}
 		instance, err := m.Lifecycle.Member(ctx, assignment.Instance)
-		if instance.State == "InService" && instance.Protected {
+		if instance.IsProtectable() && instance.Protected {
 			err = m.Lifecycle.Protect(ctx, group, []string{assignment.Instance}, false)
 		}
 		errs = append(errs, err)

@@ -10,7 +10,6 @@ import (
 
 	"github.com/asg-drainer/asg-drainer/events"
 	"github.com/asg-drainer/asg-drainer/internal/sandbox"
-	"github.com/asg-drainer/asg-drainer/internal/store"
 )
 
 // announceMaintenance returns once the notice has been acted on.
@@ -25,22 +24,7 @@ func (w *world) announceMaintenance(instance string) {
 func TestNoticeReplacesAnInstanceThatOnlyOurRollProtects(t *testing.T) {
 	t.Parallel()
 	s := steered(func(w *world) {
-		// A forced roll that goes on after a pause protects the instances that it has brought.
-		w.must("roll", "start", workers, "--force")
-		var brought string
-		w.insist(time.Second, func() error {
-			for _, m := range w.cloud.Members(workers) {
-				if m.Image == newImage && m.Lifecycle == "InService" {
-					brought = m.ID
-					return nil
-				}
-			}
-			return fmt.Errorf("no new instance: %s", w.stored("group-roll", workers))
-		})
-		w.must("roll", "pause")
-		w.must("roll", "resume")
-		w.awaitRoll(workers, store.Refreshing)
-		require.True(w.t, w.cloud.Instance(brought).Protected)
+		brought := w.bringProtected()
 		w.announceMaintenance(brought)
 		require.NotEqual(w.t, "InService", w.cloud.Instance(brought).Lifecycle)
 	})

@@ -1,6 +1,9 @@
 package chaos
 
 import (
+	"bytes"
+	"fmt"
+	"net/http"
 	"testing"
 	"time"
 
@@ -36,4 +39,54 @@ func TestMembersLoseOurProtectionWhenTheirGroupHasNoAttachmentsAnyMore(t *testin
 		require.True(w.t, w.cloud.Instance(users).Protected)
 	}}}
 	require.Empty(t, playBriefly(t, s, sabotage{}).violations)
+}
+
+// bringProtected returns a new instance that the roll has protected, as a forced roll does when it continues after a pause.
+func (w *world) bringProtected() (brought string) {
+	w.must("roll", "start", workers, "--force")
+	w.insist(time.Second, func() error {
+		for _, m := range w.cloud.Members(workers) {
+			if m.Image == newImage && m.Lifecycle == "InService" {
+				brought = m.ID
+				return nil
+			}
+		}
+		return fmt.Errorf("no new instance: %s", w.stored("group-roll", workers))
+	})
+	w.must("roll", "pause")
+	w.must("roll", "resume")
+	w.awaitRoll(workers, store.Refreshing)
+	require.True(w.t, w.cloud.Instance(brought).Protected)
+	return brought
+}
+
+func TestRollLiftsItsProtectionFromAnInstanceThatIsOutOfService(t *testing.T) {
+	t.Parallel()
+	for _, state := range []string{"Standby", "Pending"} {
+		t.Run(state, func(t *testing.T) {
+			t.Parallel()
+			s := steered(func(w *world) {
+				ctx, brought := w.t.Context(), []string{w.bringProtected()}
+				_, err := w.scaling().EnterStandby(ctx, &autoscaling.EnterStandbyInput{
+					AutoScalingGroupName: new(workers), InstanceIds: brought, ShouldDecrementDesiredCapacity: new(true),
+				})
+				require.NoError(w.t, err)
+				time.Sleep(5 * time.Second)
+				w.must("roll", "cancel")
+				time.Sleep(5 * time.Minute)
+				_, err = w.scaling().ExitStandby(ctx, &autoscaling.ExitStandbyInput{AutoScalingGroupName: new(workers), InstanceIds: brought})
+				require.NoError(w.t, err)
+				time.Sleep(3 * time.Minute)
+				require.False(w.t, w.cloud.Instance(brought[0]).Protected)
+			})
+			// An instance that leaves Standby is Pending only briefly, so the descriptions show that state for longer.
+			shown := sabotage{aws: func(cloud *awssim.Cloud, in *http.Request, action string) *http.Response {
+				if action != "DescribeAutoScalingGroups" {
+					return nil
+				}
+				return answer(bytes.ReplaceAll(answerTo(t, cloud, in), []byte(">Standby<"), []byte(">"+state+"<")))
+			}}
+			require.Empty(t, playBriefly(t, s, shown).violations)
+		})
+	}
 }

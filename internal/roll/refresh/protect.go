@@ -35,8 +35,8 @@ func (p protect) Do(ctx context.Context, with decide.Clients, s *decide.Step) er
 		return err
 	}
 	had, ours := list.Ours(p.hadAny, time.Now()), list.Ours(p.hadAny, time.Now().Add(-asg.StaleReads))
-	// Auto Scaling refuses the whole call for one instance that is not in service.
-	isOut := func(id string) bool { return group.Member(id).State != "InService" }
+	// Auto Scaling refuses the whole call for one such instance.
+	isOut := func(id string) bool { return !group.Member(id).IsProtectable() }
 	wanted := slices.DeleteFunc(slices.Clone(p.instances), func(id string) bool {
 		return isOut(id) || (group.Member(id).Protected && !slices.Contains(ours, id))
 	})
@@ -49,15 +49,17 @@ func (p protect) Do(ctx context.Context, with decide.Clients, s *decide.Step) er
 	if err := with.Lifecycle.Protect(ctx, name, wanted, true); err != nil || p.adds {
 		return err
 	}
+	// An instance that is returning from Standby stays on the list until its protection can be lifted.
+	returning := slices.DeleteFunc(slices.Clone(had), func(id string) bool { return !group.Member(id).IsLaunching() })
 	lifted := slices.DeleteFunc(had, func(id string) bool { return isOut(id) || slices.Contains(wanted, id) })
 	if err := with.Lifecycle.Protect(ctx, name, lifted, false); err != nil {
 		return err
 	}
-	list.Instances, list.Lifted, list.LiftedAt = wanted, lifted, time.Now()
+	list.Instances, list.Lifted, list.LiftedAt = slices.Concat(wanted, returning), lifted, time.Now()
 	if err := with.Table.PutProtection(ctx, name, list); err != nil {
 		return err
 	}
-	s.Roll.Protects = len(wanted) > 0
+	s.Roll.Protects = len(list.Instances) > 0
 	return nil
 }
 
