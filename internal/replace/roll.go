@@ -3,7 +3,6 @@ package replace
 import (
 	"cmp"
 	"context"
-	"strings"
 
 	"github.com/asg-drainer/asg-drainer/internal/event"
 	"github.com/asg-drainer/asg-drainer/internal/roll/judge"
@@ -36,7 +35,7 @@ func (s *step) whoCancelled(ctx context.Context, roll store.Roll) (string, error
 	case !roll.Owns(item):
 		return "a later roll", nil
 	case roll.State == store.Cancelled, roll.State == store.Paused && item.Stage == store.InLine:
-		return "its roll, which is " + string(roll.State), nil
+		return itsRoll(roll.State), nil
 	case hasFailed && roll.IsForAge:
 		// A roll for age has no rollback, so undo now to give the old nodes their pods back.
 	case !hasFailed || item.Stage == store.Kept || item.Stage == store.Terminating:
@@ -53,6 +52,9 @@ func (s *step) whoCancelled(ctx context.Context, roll store.Roll) (string, error
 	return "its roll, which has failed", nil
 }
 
+// itsRoll names the replacement's roll by its state.
+func itsRoll(state store.RollState) string { return "its roll, which is " + string(state) }
+
 // isHeldByJudge reports whether the replacement must wait because the roll's new nodes look unhealthy. The roll's
 // first drains also wait until the judge has checked those nodes once.
 func (s *step) isHeldByJudge(ctx context.Context) (bool, error) {
@@ -63,7 +65,7 @@ func (s *step) isHeldByJudge(ctx context.Context) (bool, error) {
 	if err != nil {
 		return true, err
 	} else if !roll.IsRolling() {
-		s.wait("waiting for its roll, which is " + string(roll.State))
+		s.wait("waiting for " + itsRoll(roll.State))
 		return true, nil
 	}
 	verdict, err := s.verdict(ctx, roll)
@@ -177,5 +179,5 @@ func (s *step) awaitRoll(ctx context.Context) (isDecided bool, err error) {
 
 // isCoveredByRollAlert reports whether the roll's own alert already covers this stuck replacement.
 func (s *step) isCoveredByRollAlert() bool {
-	return s.item.IsOfRoll() && !strings.HasSuffix(s.item.CancelledBy, string(store.Cancelled))
+	return s.item.IsOfRoll() && s.item.CancelledBy != itsRoll(store.Cancelled)
 }

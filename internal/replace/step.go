@@ -36,6 +36,8 @@ type step struct {
 	then func()
 	// goesOn is true if another step should follow at once.
 	goesOn bool
+	// leavesLarger is true if the replacement ends with its extra instance still in the desired capacity.
+	leavesLarger bool
 }
 
 func (s *step) decide(ctx context.Context) error {
@@ -192,7 +194,7 @@ func (s *step) end(stage store.Stage, reason string) {
 		item.Failure = cmp.Or(item.Failure, reason)
 	}
 	// A roll sends its own failure alert, but that does not mention a desired capacity left too high.
-	if stage != store.NotReplaced || (item.IsOfRoll() && !strings.Contains(reason, sizeIsLarger)) {
+	if stage != store.NotReplaced || (item.IsOfRoll() && !s.leavesLarger) {
 		finish()
 		return
 	}

@@ -228,6 +228,14 @@ func TestWhatAReplacementDoes(t *testing.T) {
 	}
 }
 
+func TestCancelledReplacementAlertsIfItsQuorumNeedsTheNewInstance(t *testing.T) {
+	w := newWorld(store.ForOperator)
+	w.settings.Quorum = "etcd"
+	require.Equal(t, "failed: launch, alert replace-failed; size 3", w.play(t, store.Booting, func(w *world) {
+		w.item.CancelledBy, w.objects = "me", choice.Objection{Reason: choice.QuorumShort, Why: "short"}
+	}))
+}
+
 func TestReplacementGoesOnOnceEC2HasCapacityAgain(t *testing.T) {
 	w := newWorld(store.ForOperator)
 	w.play(t, store.InLine, func(w *world) { w.hasNoCapacity = true })

@@ -10,9 +10,8 @@ import (
 )
 
 const (
-	sizeIsBack   = "The group has its size back"
-	sizeIsLarger = "The group's desired capacity may still be one higher than it was"
-	makeRoom     = "Raise the group's maximum size by one, or point the group at a good version"
+	sizeIsBack = "The group has its size back"
+	makeRoom   = "Raise the group's maximum size by one, or point the group at a good version"
 )
 
 // undo reverses the replacement. It uncordons the old Node first, which needs no call to AWS. The termination hook
@@ -37,13 +36,19 @@ func (s *step) undo(ctx context.Context) error {
 
 func (s *step) endUndone(size string) {
 	stage, reason := store.NotReplaced, s.whyUndone()
-	if s.item.Failure == "" && size != sizeIsLarger {
+	if s.item.Failure == "" && !s.leavesLarger {
 		stage = store.CalledOff
 	}
 	if size != "" {
 		reason += ". " + size
 	}
 	s.end(stage, reason)
+}
+
+// endLarger ends an undo that could not remove the extra instance. That is a failure, even after a cancel.
+func (s *step) endLarger(why string) {
+	s.leavesLarger = true
+	s.endUndone("The group's desired capacity may still be one higher than it was, since " + why)
 }
 
 func (s *step) uncordonOld(ctx context.Context) error {
@@ -243,7 +248,7 @@ func (s *step) removeExtra(ctx context.Context) error {
 	}
 	switch {
 	case item.NewID == "" && !mayWait:
-		s.endUndone(sizeIsLarger)
+		s.endLarger("its new instance was not found")
 	case s.fresh().State != "InService":
 		s.wait("waiting for the new instance to be in service, so that it can be terminated")
 	default:
@@ -271,7 +276,7 @@ func (s *step) terminateNew(ctx context.Context, mayWait bool) error {
 	case err != nil:
 		return err
 	case objection.Reason == choice.QuorumShort && !mayWait:
-		s.endUndone(sizeIsLarger + ", since " + objection.Why)
+		s.endLarger(objection.Why)
 	case objection.Why != "":
 		s.waitToEndNew(objection)
 	default:
