@@ -138,7 +138,7 @@ func (s *step) judgeNew(ctx context.Context) error {
 	inService := min(s.age(), s.now.Sub(record.EndedAt))
 	isLate := inService > s.settings.Launch.ReadyTimeout
 	// We do not read a classic load balancer's health, so wait for the group's warmup instead.
-	isWarmingUp := s.group.HasClassicBalancer && s.now.Sub(cmp.Or(record.EndedAt, item.StageAt)) < s.group.Warmup
+	isWarmingUp := s.group.HasClassicBalancer && inService < s.group.Warmup
 	switch {
 	case err != nil && isLate:
 		s.giveUp(fmt.Sprintf("%s could not be checked for %s: %s", name, clip.Span(inService), why))

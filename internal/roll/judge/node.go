@@ -113,6 +113,9 @@ func (r *reading) cluster(ctx context.Context) error {
 // requireReadyNode keeps a roll from succeeding while no instance of its version has a Ready Node. That happens if something
 // else has terminated the old nodes. It is the only check that covers instances that were launched before the roll.
 func (r *reading) requireReadyNode(byInstance map[string]node) {
+	if r.Roll.State != store.Settling || !r.Settings.IsGated() {
+		return
+	}
 	var inService []string
 	isLaunching := false
 	for _, m := range r.group.Members {
@@ -127,7 +130,7 @@ func (r *reading) requireReadyNode(byInstance map[string]node) {
 	}
 	isReady := func(id string) bool { return byInstance[id].isReady() }
 	switch {
-	case r.Roll.State != store.Settling || !r.Settings.IsGated() || slices.ContainsFunc(inService, isReady):
+	case slices.ContainsFunc(inService, isReady):
 	case isLaunching:
 		// The gate's timeout ends this wait.
 		r.unhealthy("no new node is Ready yet")
