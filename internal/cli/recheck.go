@@ -58,7 +58,7 @@ func (s *session) concludeStart(ctx context.Context, a account, request admin.Ro
 	return err
 }
 
-// outdatedAfter returns the groups that have something to replace once the pause is over.
+// outdatedAfter returns the groups that have outdated instances once the pause is over, even ones that a roll would skip.
 func (a account) outdatedAfter(ctx context.Context, pause time.Duration, groups []string) (outdated []string, err error) {
 	if runner.Sleep(ctx, pause) != nil {
 		return nil, errcode.Interrupted.Wrap(errors.New("stopped before the second check"))
@@ -68,7 +68,7 @@ func (a account) outdatedAfter(ctx context.Context, pause time.Duration, groups 
 		return nil, fmt.Errorf("checking %s again: %w", clip.Names(groups, 0), err)
 	}
 	for _, plan := range response.Plans {
-		if len(plan.Replace) > 0 {
+		if len(plan.Replace)+len(plan.Skip) > 0 {
 			outdated = append(outdated, plan.Group)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	"github.com/stretchr/testify/require"
 
 	"github.com/asg-drainer/asg-drainer/internal/admin"
@@ -74,7 +75,8 @@ func TestWaitingForARollThatWasRolledBackFails(t *testing.T) {
 	})
 }
 
-func TestPipelineRollsAGroupWhoseNewVersionDoesNotShowAtFirst(t *testing.T) {
+// releasedUnseen runs the script just after a release that the group's description hides for 30 s.
+func releasedUnseen(t *testing.T, script func(*testing.T, *world)) {
 	s := sized(3, "")
 	s.autoRoll = false
 	var before atomic.Pointer[[]byte]
@@ -91,9 +93,25 @@ func TestPipelineRollsAGroupWhoseNewVersionDoesNotShowAtFirst(t *testing.T) {
 		require.Contains(t, w.must("roll", "start", workers), "every instance is current")
 		releasedAt.Store(new(time.Now()))
 		w.release(workers, newImage)
+		script(t, w)
+	})
+}
+
+func TestPipelineRollsAGroupWhoseNewVersionDoesNotShowAtFirst(t *testing.T) {
+	releasedUnseen(t, func(t *testing.T, w *world) {
 		said := w.must("roll", "start", workers, "--wait")
 		require.Contains(t, said, "every instance is current")
 		require.Len(t, w.running(newImage), 3, said)
+	})
+}
+
+func TestPipelineFailsIfItsSecondCheckFindsOnlyInstancesThatARollSkips(t *testing.T) {
+	releasedUnseen(t, func(t *testing.T, w *world) {
+		_, err := w.scaling().SetInstanceProtection(t.Context(), &autoscaling.SetInstanceProtectionInput{
+			AutoScalingGroupName: new(workers), InstanceIds: idsOf(w.cloud.Members(workers)), ProtectedFromScaleIn: new(true),
+		})
+		require.NoError(t, err)
+		require.Contains(t, w.refused("roll", "start", workers, "--wait"), "it is protected from scale-in")
 	})
 }
 
