@@ -23,10 +23,14 @@ func (r *run) perform(ctx context.Context, a action) (launched string, err error
 	case keepNode:
 		return "", r.mark(ctx, a.instance, keeps.DisableScaleDown)
 	case freeNode:
-		return "", errors.Join(r.mark(ctx, item.InstanceID, keeps.AllowScaleDown), r.mark(ctx, item.NewID, func(node *corev1.Node) {
-			keeps.AllowScaleDown(node)
-			keeps.Healthy(node)
-		}))
+		errs := []error{r.mark(ctx, item.InstanceID, keeps.AllowScaleDown)}
+		for _, id := range item.MarkedNew {
+			errs = append(errs, r.mark(ctx, id, func(node *corev1.Node) {
+				keeps.AllowScaleDown(node)
+				keeps.Healthy(node)
+			}))
+		}
+		return "", errors.Join(errs...)
 	case taintNode:
 		return "", r.mark(ctx, a.instance, keeps.Unhealthy)
 	case untaintNode:

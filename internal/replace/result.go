@@ -45,7 +45,7 @@ func (s *step) recordResult(a action, launched string, err error) error {
 	case freeZones:
 		item.HoldsZones, s.goesOn = false, true
 	case freeNode:
-		item.IsMarked, s.goesOn = false, true
+		item.IsMarked, item.MarkedNew, s.goesOn = false, nil, true
 	case uncordonNode:
 		item.DrainAt, s.goesOn = zeroTime, true
 	case enterStandby:

@@ -142,6 +142,11 @@ func (s *step) ask(ctx context.Context) (choice.Objection, error) {
 }
 
 func (s *step) do(v verb, instance string) {
+	item := &s.item
+	marksNew := (v == keepNode || v == taintNode) && instance != item.InstanceID
+	if marksNew && !slices.Contains(item.MarkedNew, instance) {
+		item.MarkedNew = append([]string{instance}, item.MarkedNew...)
+	}
 	s.actions = append(s.actions, action{verb: v, instance: instance})
 }
 

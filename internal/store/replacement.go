@@ -130,8 +130,10 @@ type Replacement struct {
 	RaisedAt time.Time `json:"raisedAt,omitzero"`
 	// HoldsZones is true while we have the group's AZRebalance process suspended.
 	HoldsZones bool `json:"holdsZones,omitempty"`
-	// IsMarked is true while the Nodes may have our scale-down-disabled.
+	// IsMarked is true while the Nodes may have our scale-down-disabled or our taint.
 	IsMarked bool `json:"marked,omitempty"`
+	// MarkedNew lists the new instances that were marked. An earlier one may still exist, as in a warm pool.
+	MarkedNew []string `json:"markedNew,omitempty"`
 	// AsideAt is set while the old instance may be in Standby.
 	AsideAt time.Time `json:"asideAt,omitzero"`
 	// DrainAt is set while the old Node may be cordoned. It identifies the Order that the drainer acts on.
@@ -206,6 +208,7 @@ func (t *Table) PutReplacement(ctx context.Context, r *Replacement) error {
 	r.By, r.CancelledBy, r.Node = clip.Text(r.By, kb), clip.Text(r.CancelledBy, kb), clip.Text(r.Node, 253)
 	r.LaunchFailure = clip.Text(clip.Line(r.LaunchFailure), kb)
 	r.Warm, _ = clip.First(r.Warm, 48*kb)
+	r.MarkedNew, _ = clip.First(r.MarkedNew, 2*kb)
 	body, err := json.Marshal(r)
 	if err != nil {
 		return err

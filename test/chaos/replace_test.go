@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	"github.com/stretchr/testify/require"
 
 	"github.com/asg-drainer/asg-drainer/internal/event"
@@ -151,5 +152,32 @@ func TestRehearsalWaitsForAChoiceThatAnotherInvocationIsStoring(t *testing.T) {
 		}))
 		w.until(func() bool { return w.replacement(id).Stage != store.InLine })
 		require.False(t, w.replacement(id).BeganAt.IsZero(), w.replacement(id).Reason)
+	})
+}
+
+func TestReplacementUnmarksANewNodeThatAnotherHasTakenThePlaceOf(t *testing.T) {
+	s := plain()
+	s.block(s.apps[0])
+	acted(t, s, func(w *world) {
+		old := w.cloud.Members(workers)[0].ID
+		replacement := func() store.Replacement { return documents[store.Replacement](w, "replacement")[old] }
+		w.must("replace", old, "--yes", "--ignore-blockers")
+		w.until(func() bool { return replacement().Stage == store.Draining })
+		// The first new instance stops counting, and survives. So does one that is scaled in to a warm pool.
+		first := []string{replacement().NewID}
+		_, err := w.scaling().EnterStandby(w.t.Context(), &autoscaling.EnterStandbyInput{
+			AutoScalingGroupName: new(workers), InstanceIds: first, ShouldDecrementDesiredCapacity: new(false),
+		})
+		require.NoError(w.t, err)
+		time.Sleep(time.Minute)
+		w.must("replace", "--cancel", old)
+		time.Sleep(5 * time.Minute)
+		require.False(w.t, replacement().IsOpen(), replacement().Reason)
+		require.NotEqual(w.t, first[0], replacement().NewID)
+		node := w.node(w.cloud.Instance(first[0]))
+		require.Empty(w.t, node.Spec.Taints)
+		require.NotContains(w.t, node.Annotations, noScaleDown)
+		_, err = w.scaling().ExitStandby(w.t.Context(), &autoscaling.ExitStandbyInput{AutoScalingGroupName: new(workers), InstanceIds: first})
+		require.NoError(w.t, err)
 	})
 }
