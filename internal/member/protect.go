@@ -3,6 +3,7 @@ package member
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/asg-drainer/asg-drainer/internal/store"
 )
@@ -40,8 +41,11 @@ func (m Mover) unprotect(ctx context.Context, group string, assignments store.As
 			continue
 		}
 		instance, err := m.Lifecycle.Member(ctx, assignment.Instance)
-		if instance.IsProtectable() && instance.Protected {
+		switch {
+		case instance.Protected && instance.IsProtectable():
 			err = m.Lifecycle.Protect(ctx, group, []string{assignment.Instance}, false)
+		case instance.Protected && instance.IsLaunching():
+			err = fmt.Errorf("the scale-in protection of %s cannot be removed until it is back in service", assignment.Instance)
 		}
 		errs = append(errs, err)
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"net/http"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -89,4 +90,30 @@ func TestRollLiftsItsProtectionFromAnInstanceThatIsOutOfService(t *testing.T) {
 			require.Empty(t, playBriefly(t, s, shown).violations)
 		})
 	}
+}
+
+func TestMemberKeepsItsAssignmentUntilOurProtectionCanBeLifted(t *testing.T) {
+	var isReturning atomic.Bool
+	shown := sabotage{aws: func(cloud *awssim.Cloud, in *http.Request, action string) *http.Response {
+		if action != "DescribeAutoScalingInstances" || !isReturning.Load() {
+			return nil
+		}
+		return answer(bytes.ReplaceAll(answerTo(t, cloud, in), []byte(">InService<"), []byte(">Pending<")))
+	}}
+	direct(t, plain(), shown, func(t *testing.T, w *world) {
+		ours := w.cloud.Members(workers)[0].ID
+		isReturning.Store(true)
+		_, err := w.scaling().SetInstanceProtection(t.Context(), &autoscaling.SetInstanceProtectionInput{
+			AutoScalingGroupName: new(workers), InstanceIds: []string{ours}, ProtectedFromScaleIn: new(true),
+		})
+		require.NoError(t, err)
+		_, err = w.table().UpdateAssignments(t.Context(), workers, func(assignments store.Assignments) {
+			assignments["a"] = store.Assignment{Instance: ours, Protected: true}
+		})
+		require.NoError(t, err)
+		time.Sleep(2 * time.Minute)
+		isReturning.Store(false)
+		time.Sleep(2 * time.Minute)
+		require.False(t, w.cloud.Instance(ours).Protected)
+	})
 }

@@ -55,7 +55,11 @@ func (p protect) Do(ctx context.Context, with decide.Clients, s *decide.Step) er
 	if err := with.Lifecycle.Protect(ctx, name, lifted, false); err != nil {
 		return err
 	}
-	list.Instances, list.Lifted, list.LiftedAt = slices.Concat(wanted, returning), lifted, time.Now()
+	list.Instances = slices.Concat(wanted, returning)
+	if len(lifted) > 0 {
+		// A stale description may also still show the protection that an earlier call lifted.
+		list.Lifted, list.LiftedAt = slices.Concat(lifted, list.Ours(false, time.Now().Add(-asg.StaleReads))), time.Now()
+	}
 	if err := with.Table.PutProtection(ctx, name, list); err != nil {
 		return err
 	}
