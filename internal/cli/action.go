@@ -75,8 +75,8 @@ func (a account) resolve(ctx context.Context, name string) (instanceID string, e
 // liveHook returns our hook that holds the instance, or nil. It sends a heartbeat to find out.
 func (a account) liveHook(ctx context.Context, member asg.Member) (*event.Hook, error) {
 	for _, transition := range transitions {
-		if !member.IsWaiting() {
-			break
+		if !transition.MayHold(member.State) {
+			continue
 		}
 		action := asg.Action{Group: member.Group, Hook: a.hookName(transition), InstanceID: member.InstanceID}
 		if hooked, err := asg.New(a.aws).HasHook(ctx, action.Group, action.Hook); err != nil {
@@ -149,7 +149,7 @@ func (a account) unattended(
 func (a account) likelyHook(ctx context.Context, member asg.Member) (likely *event.Hook, err error) {
 	lifecycle := asg.New(a.aws)
 	for _, transition := range transitions {
-		if !member.MayWaitFor(transition) {
+		if !transition.MayHold(member.State) {
 			continue
 		}
 		if hooked, err := lifecycle.HasHook(ctx, member.Group, a.hookName(transition)); err != nil {

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"regexp"
+	"strings"
 	"time"
 	"unicode/utf8"
 )
@@ -16,6 +17,18 @@ const (
 	Terminating Transition = "autoscaling:EC2_INSTANCE_TERMINATING"
 	Launching   Transition = "autoscaling:EC2_INSTANCE_LAUNCHING"
 )
+
+// MayHold reports whether a hook of this transition could be holding an instance that is in this lifecycle state.
+func (t Transition) MayHold(state string) bool {
+	switch state {
+	case "Pending:Wait":
+		return t == Launching
+	case "Warmed:Pending:Wait":
+		// It may be new, or on its way back into the pool.
+		return true
+	}
+	return strings.HasSuffix(state, ":Wait") && t == Terminating
+}
 
 // Short is the transition in one word.
 func (t Transition) Short() string {

@@ -59,7 +59,7 @@ func (r *Runner) repairAll(ctx context.Context) (open []store.Record, err error)
 	lost := len(overdue)
 	for i := range groups {
 		groups[i].Members = slices.DeleteFunc(groups[i].Members, func(m asg.Member) bool {
-			return !m.MayWaitFor(r.Hook.Transition) || held[m.InstanceID]
+			return !r.Hook.Transition.MayHold(m.State) || held[m.InstanceID]
 		})
 		lost += len(groups[i].Members)
 	}

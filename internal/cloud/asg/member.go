@@ -8,8 +8,6 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
-
-	"github.com/asg-drainer/asg-drainer/internal/event"
 )
 
 // Member is an instance as its group sees it.
@@ -25,18 +23,6 @@ type Member struct {
 
 // IsWaiting reports whether some hook, ours or not, holds the instance.
 func (m Member) IsWaiting() bool { return strings.HasSuffix(m.State, ":Wait") }
-
-// MayWaitFor reports whether a hook of that transition could be what holds the instance.
-func (m Member) MayWaitFor(transition event.Transition) bool {
-	switch m.State {
-	case "Pending:Wait":
-		return transition == event.Launching
-	case "Warmed:Pending:Wait":
-		// It may be new, or on its way back into the pool.
-		return true
-	}
-	return m.IsWaiting() && transition == event.Terminating
-}
 
 // IsLaunching reports whether the instance is on its way into service.
 func (m Member) IsLaunching() bool { return strings.HasPrefix(m.State, "Pending") }

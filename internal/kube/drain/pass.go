@@ -105,7 +105,7 @@ func (d *Drain) Pass(ctx context.Context, policy Policy) (Status, error) {
 	p := &pass{Drain: d, policy: policy, now: time.Now()}
 	p.Next = p.now.Add(slowTimer)
 
-	// Neither a failed read nor a failed save holds a forced deletion back.
+	// A failed read does not hold a forced deletion back.
 	prefetchErr := d.prefetch(ctx, pods)
 	if prefetchErr == nil && len(policy.LocalTargets) > 0 && len(pods) > 0 {
 		prefetchErr = d.prefetchServices(ctx, pods)

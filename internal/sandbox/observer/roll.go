@@ -83,7 +83,7 @@ func (o *Observer) wasLeftIncomplete(group string) bool {
 			return false
 		}
 		began := past.QueuedAt
-		if strings.Contains(past.Reason, "roll.maxAge") {
+		if strings.Contains(past.Reason, "roll.maxAge; the group has since been pointed at") {
 			// A roll for age is queued only if the group shows no new version, and the description may have been stale.
 			began = began.Add(-o.terms.Sweep)
 		}
