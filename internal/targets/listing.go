@@ -14,6 +14,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 	"golang.org/x/time/rate"
 
+	"github.com/asg-drainer/asg-drainer/internal/runner"
 	"github.com/asg-drainer/asg-drainer/internal/store"
 )
 
@@ -44,7 +45,7 @@ func (c Client) Listing(ctx context.Context) (Listing, error) {
 			return c.list(ctx, newPace())
 		default:
 			if time.Since(shared.ListedAt) > listLifetime {
-				err = pause(ctx)
+				err = runner.Sleep(ctx, leasePoll)
 			}
 		}
 		if err != nil || time.Since(shared.ListedAt) <= listLifetime {

@@ -15,6 +15,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 	"golang.org/x/time/rate"
 
+	"github.com/asg-drainer/asg-drainer/internal/runner"
 	"github.com/asg-drainer/asg-drainer/internal/store"
 )
 
@@ -129,7 +130,7 @@ func (c Client) Readings(
 			maps.Copy(found, fresh)
 			unread = slices.DeleteFunc(unread, isFound)
 		} else if err == nil && len(unread) > 0 {
-			err = pause(ctx)
+			err = runner.Sleep(ctx, leasePoll)
 		}
 	}
 	return found, err
@@ -185,15 +186,6 @@ func (c Client) read(ctx context.Context, arn string) (store.TargetReading, erro
 		}
 	}
 	return reading, nil
-}
-
-func pause(ctx context.Context) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(leasePoll):
-		return nil
-	}
 }
 
 func newPace() *rate.Limiter { return rate.NewLimiter(rate.Every(callGap), callsAtOnce) }
