@@ -62,7 +62,7 @@ func TestStableAddressIsBroughtUpWhereTheImageLeavesItDown(t *testing.T) {
 	require.Contains(t, next(), "Waiting for "+volumeID)
 	require.Equal(t, "Waiting for the interface that has 10.0.1.74 to be attached", next())
 	addLink(t, "ens6", "02:00:00:00:00:02")
-	require.Equal(t, "Brought 10.0.1.74 up on ens6, since the image has not", next())
+	require.Equal(t, "Brought 10.0.1.74 up on ens6, because the image did not configure it", next())
 	require.NoError(t, waiting.Wait())
 
 	require.Contains(t, run(t, "ip", "route", "get", "10.0.9.9", "from", "10.0.1.74"), "via 10.0.1.65 dev ens6")

@@ -80,7 +80,7 @@ bring_up() {
   ip route replace default via "${network%.*}.$((${network##*.} + 1))" dev "$link" onlink table "$table"
   ip rule show from "$ADDRESS" | grep . >/dev/null || ip rule add from "$ADDRESS" table "$table" priority 500
   ip address replace "$ADDRESS/${subnet#*/}" dev "$link" noprefixroute
-  echo "Brought $ADDRESS up on $link, since the image has not"
+  echo "Brought $ADDRESS up on $link, because the image did not configure it"
 }
 
 await_address() {

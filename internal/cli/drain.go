@@ -68,7 +68,8 @@ func (s *session) drain(
 
 func (s *session) printDrains(response admin.ReplaceResponse) (isBlocked bool) {
 	for _, plan := range response.Drains {
-		fmt.Fprintf(s.progress, "%s: %s to evict; after %s: %s\n", plan.Group, clip.Count(plan.Pods, "pod"), plan.Deadline, plan.OnDeadline)
+		fmt.Fprintf(s.progress, "%s: %s to evict; deadline %s, onDeadline: %s\n",
+			plan.Group, clip.Count(plan.Pods, "pod"), plan.Deadline, plan.OnDeadline)
 		for _, node := range response.Plans {
 			if node.Group == plan.Group {
 				printSection(s.progress, "drain", node.Instance+" "+cmp.Or(node.Node, "has no Node"))

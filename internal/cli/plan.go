@@ -60,7 +60,7 @@ func obstaclesOf(plan admin.Plan) (blocks, loses error) {
 }
 
 func printPlan(out io.Writer, plan admin.Plan) {
-	fmt.Fprintf(out, "%s (%s, node %s): %s to evict; after %s: %s\n",
+	fmt.Fprintf(out, "%s (%s, node %s): %s to evict; deadline %s, onDeadline: %s\n",
 		plan.Instance, plan.Group, cmp.Or(plan.Node, "none"), clip.Count(plan.Pods, "pod"), plan.Deadline, plan.OnDeadline)
 	if plan.MissingHook != "" {
 		printSection(out, "NO HOOK", "its group lacks "+plan.MissingHook+", so none of this would happen: it would go undrained")

@@ -84,7 +84,7 @@ func (s *step) awaitSuccessor(ctx context.Context, since time.Time) error {
 	needsNoInstance := s.group.Counted() >= s.group.Desired && s.settings.Attachments.IsEmpty()
 	switch successor := s.group.Member(id); {
 	case id == "" && needsNoInstance && !s.mayBeStale(s.item.BeganAt):
-		s.end(store.Replaced, "it has gone, and the group is already at its desired capacity")
+		s.end(store.Replaced, "the old instance has terminated, and the group is already at its desired capacity")
 		return nil
 	case successor.State == "InService":
 		why, err := s.whyUnfit(ctx, id)
@@ -100,7 +100,7 @@ func (s *step) awaitSuccessor(ctx context.Context, since time.Time) error {
 		waiting = "the new instance " + id + ": it is not in service"
 	}
 	if s.now.Sub(since) > s.settings.Launch.ReadyTimeout+asg.StaleReads {
-		s.end(store.NotReplaced, "it has gone, and no new instance is ready. The last wait was for "+waiting)
+		s.end(store.NotReplaced, "the old instance has terminated, and no new instance is ready. The last wait was for "+waiting)
 	} else {
 		s.wait("waiting for " + waiting)
 	}

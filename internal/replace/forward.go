@@ -121,7 +121,7 @@ func (s *step) judgeNew(ctx context.Context) error {
 	case s.fresh().State != "InService":
 		// Wait even if it is late: a launching instance cannot be terminated with a decrement, and the gate has
 		// the same timeout.
-		s.wait(name + ": " + cmp.Or(record.Waiting, "it is booting"))
+		s.wait(name + ": " + cmp.Or(record.Waiting, "it is not in service yet"))
 		return nil
 	}
 	if isKept, err := s.isKept(ctx, item.NewID); item.IsMarked && !isKept && err == nil {
@@ -143,7 +143,7 @@ func (s *step) judgeNew(ctx context.Context) error {
 	case err != nil && isLate:
 		s.giveUp(fmt.Sprintf("%s could not be checked for %s: %s", name, clip.Span(inService), why))
 	case why != "" && isLate:
-		s.giveUpOnNew(fmt.Sprintf("%s was not fit after %s: %s", name, clip.Span(inService), why))
+		s.giveUpOnNew(fmt.Sprintf("%s was not healthy after %s: %s", name, clip.Span(inService), why))
 	case why != "":
 		s.wait(name + ": " + why)
 	case isWarmingUp:

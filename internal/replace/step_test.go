@@ -277,7 +277,7 @@ func TestNewNodeGetsItsFullTimeAfterALongWaitForCapacity(t *testing.T) {
 		w.now = w.now.Add(time.Hour)
 		w.records["new1"] = store.Record{Outcome: store.Ready, EndedAt: w.now}
 	})
-	require.Contains(t, w.item.Failure, "was not fit after 11m")
+	require.Contains(t, w.item.Failure, "was not healthy after 11m")
 }
 
 func TestNewNodeIsNotBlamedForAnUnreadableCluster(t *testing.T) {

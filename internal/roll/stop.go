@@ -46,7 +46,7 @@ func whatStillGoes(roll store.Roll, group asg.Group) string {
 	} else if roll.IsReplacing {
 		return "the pods move back to the kept old nodes, and their new nodes are terminated"
 	}
-	const leaving = "instances that are already terminating still go"
+	const leaving = "instances that are already terminating are still drained and terminated"
 	if surplus := refresh.Surplus(group); surplus > 0 {
 		return fmt.Sprintf("%s, and Auto Scaling scales in the %d that the group has above its size", leaving, surplus)
 	}

@@ -30,7 +30,7 @@ func (r *Record) Next() (at time.Time, then string) {
 	case r.Launch.HeldUntil.After(now) && r.Step == "judge":
 		return r.Launch.HeldUntil, "it stops waiting for a verdict"
 	case r.Launch.GateUntil.After(now):
-		return r.Launch.GateUntil, "the gate gives up"
+		return r.Launch.GateUntil, "launch.readyTimeout ends"
 	case r.IsVoluntary():
 		return time.Time{}, ""
 	default:

@@ -65,7 +65,7 @@ func TestForcedRollWaitsForPromotionAndPausesAndReplacesNoNodeTwice(t *testing.T
 	w.awaitSweeps(2)
 	require.Len(t, w.Cloud.Calls("StartInstanceRefresh"), 1, "it goes on only when its canary is beyond doubt")
 	revive()
-	require.Contains(t, (<-paused).stderr, "paused; instances that are already terminating still go")
+	require.Contains(t, (<-paused).stderr, "paused; instances that are already terminating are still drained")
 	isUnsettled := func(i awssim.Instance) bool { return i.Protected || i.Lifecycle != "InService" }
 	w.eventually("the group is at rest, with our protection lifted", func() bool {
 		members := w.Cloud.Members(workers)

@@ -85,7 +85,7 @@ func (s *Step) AwaitsPromotion() bool {
 
 // AwaitPromotion pauses a roll with promote: manual after its canary, and alerts.
 func (s *Step) AwaitPromotion(ctx context.Context) {
-	s.Pause(ctx, store.PausedForPromotion, "its canary is out, and it waits for drainctl roll promote")
+	s.Pause(ctx, store.PausedForPromotion, "its canary nodes are in service, and it waits for drainctl roll promote")
 	const format = "the roll of %s has replaced %d of %d nodes, and waits. It is still being judged.\n" +
 		"Next: drainctl roll status, and then drainctl roll promote or drainctl roll rollback"
 	s.alert(alert.RollCanary, "", fmt.Sprintf(format, s.Settings.Name, s.Roll.Replaced(), s.Roll.Total))
