@@ -220,7 +220,7 @@ func (e eviction) announce(ctx context.Context, blockers []drainstate.Blocker, w
 		e.localData.warn(ctx)
 	}
 	needsPerson := func(b drainstate.Blocker) bool { return b.Loss == "" && !b.Finishing }
-	if e.state.IsBlocked() && slices.ContainsFunc(blockers, needsPerson) {
+	if e.state.IsBlocked() && slices.ContainsFunc(blockers, needsPerson) && !e.turnGuard.hasJustRecovered() {
 		e.deadlines.announceStuck(ctx, waiting)
 	}
 	if e.state.PausedAt.IsZero() && (!drainstate.AreFinishing(blockers) || e.group.Drain.OnDeadline != config.Hold) {

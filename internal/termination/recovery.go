@@ -26,6 +26,12 @@ func (k *turnGuard) awaitRecovery(ctx context.Context) (runner.Wait, error) {
 	})
 }
 
+// budgetLag is how long a budget's status may take to count a pod that has become Ready.
+const budgetLag = 5 * time.Second
+
+// hasJustRecovered reports whether the budgets that block the node may be about to open.
+func (k *turnGuard) hasJustRecovered() bool { return time.Since(k.recoveredAt) < budgetLag }
+
 // hasSettled reports whether the pods evicted in this turn are replaced, or the recovery timeout has passed. A timeout
 // alerts and stops the roll.
 func (k *turnGuard) hasSettled(ctx context.Context) (bool, error) {
@@ -39,6 +45,9 @@ func (k *turnGuard) hasSettled(ctx context.Context) (bool, error) {
 	outOfTime := k.idle() >= timeout
 	short, err := k.unrecovered(ctx, outOfTime)
 	if err == nil {
+		if len(short) == 0 && len(k.state.Unrecovered) > 0 {
+			k.recoveredAt = time.Now()
+		}
 		k.record.SetUnrecovered(short)
 		if len(short) == 0 {
 			return true, nil

@@ -31,6 +31,8 @@ type turnGuard struct {
 	outlook   outlook
 	// stalled is true while an emptied node waits for something that may take until its deadline.
 	stalled bool
+	// recoveredAt is when this invocation saw the evicted pods come back after a wait.
+	recoveredAt time.Time
 }
 
 // enforce wraps the steps, so that a step that parks or keeps failing releases the turn and queue places that it may not keep.

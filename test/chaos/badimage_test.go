@@ -311,3 +311,16 @@ func TestRollWhoseOldNodesOthersTerminateDoesNotSucceedWithoutAReadyNode(t *test
 		})
 	}
 }
+
+func TestDrainThatARollbackFreesPagesNobody(t *testing.T) {
+	s := asleep("")
+	s.isAsleep, s.maxConcurrent, s.nodes, s.apps[0].Replicas = true, 50, 2, 4
+	s.budgets = s.apps[0].MaxUnavailable(1)
+	acted(t, s, func(w *world) {
+		w.beginRoll(awssim.CrashingImage)
+		w.awaitUndone(2)
+		for _, sent := range w.cloud.Notifications(stack + "-alerts") {
+			require.NotEqual(w.t, "page", sent.Attributes["severity"], sent.Message)
+		}
+	})
+}
