@@ -112,8 +112,13 @@ func (r reading) suspension(context.Context) (string, error) {
 // next.
 func (r reading) rollAhead(ctx context.Context) (string, error) {
 	for _, peer := range health.Peers(r.Groups, r.Settings) {
-		if roll, err := r.Table.Roll(ctx, peer.Name); err != nil || roll.IsChoosing() {
-			return when(true, peer.Name+" is being rolled; run drainctl roll pause first", err)
+		switch roll, err := r.Table.Roll(ctx, peer.Name); {
+		case err != nil:
+			return "", err
+		case roll.IsChoosing() && !roll.BakesUntil.IsZero():
+			return peer.Name + " is in the bake time of a roll; wait for its end, or run drainctl roll promote or drainctl roll cancel", nil
+		case roll.IsChoosing():
+			return peer.Name + " is being rolled; run drainctl roll pause first", nil
 		}
 	}
 	return "", nil

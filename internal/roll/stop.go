@@ -26,7 +26,7 @@ func (c *command) pause(ctx context.Context) error {
 		case roll.PausedFor == store.PausedForOperator:
 			c.Messages = append(c.Messages, name+": already "+roll.Reason)
 		case !s.Pause(ctx, store.PausedForOperator, "paused by "+c.By+", until drainctl roll resume"):
-			c.Messages = append(c.Messages, name+": not paused, since it has no further node to choose")
+			c.Messages = append(c.Messages, name+": not paused, since it has no further node to choose; drainctl roll cancel stops it")
 		default:
 			if err := errors.Join(s.Stop(ctx, false), c.carryOut(ctx, s)); err != nil {
 				return err

@@ -350,3 +350,11 @@ func TestBlueGreenRefusesAGroupWithAttachments(t *testing.T) {
 		require.Contains(w.t, w.refused("roll", "start", "--strategy", "green"), "takes refresh or blue-green")
 	})
 }
+
+func TestReplaceInABakeTimeNamesCommandsThatEndIt(t *testing.T) {
+	acted(t, blueGreen(""), func(w *world) {
+		w.beginRoll(newImage)
+		w.awaitBake()
+		require.Contains(w.t, w.refused("replace", w.running(newImage)[0], "--yes"), "drainctl roll promote")
+	})
+}
