@@ -18,12 +18,15 @@ const (
 // drains the new node.
 func (s *step) undo(ctx context.Context) error {
 	item := &s.item
+	record, err := s.record(ctx, event.Terminating, item.InstanceID)
 	switch {
+	case err != nil:
+		return err
 	case !item.DrainAt.IsZero():
-		return s.uncordonOld(ctx)
-	case s.sendPodsBack():
+		s.uncordonOld(record)
+	case !record.IsReclaimDue() && s.sendPodsBack():
 	case !item.AsideAt.IsZero():
-		return s.swapBack(ctx)
+		return s.swapBack(ctx, record)
 	case item.HoldsExtra:
 		return s.removeExtra(ctx)
 	case item.TerminatedAt.IsZero():
@@ -51,13 +54,10 @@ func (s *step) endLarger(why string) {
 	s.endUndone("The group's desired capacity may still be one higher than it was, since " + why)
 }
 
-func (s *step) uncordonOld(ctx context.Context) error {
+func (s *step) uncordonOld(record store.Record) {
 	id := s.item.InstanceID
-	record, err := s.record(ctx, event.Terminating, id)
-	isGoing := s.old().IsLeaving() || s.old().State == ""
+	isGoing := s.old().IsLeaving() || s.old().State == "" || record.IsReclaimDue()
 	switch isHeld := record.IsHeld(); {
-	case err != nil:
-		return err
 	case isGoing || (isHeld && !record.IsVoluntary()):
 		s.item.DrainAt, s.goesOn = zeroTime, true
 	case isHeld && s.now.Before(record.Lease.Until):
@@ -73,12 +73,11 @@ func (s *step) uncordonOld(ctx context.Context) error {
 		}
 		s.do(uncordonNode, id)
 	}
-	return nil
 }
 
 // swapBack takes the old instance out of Standby and terminates the new one, in whichever order the group's size
 // limits allow.
-func (s *step) swapBack(ctx context.Context) error {
+func (s *step) swapBack(ctx context.Context, record store.Record) error {
 	item := &s.item
 	// A call to leave Standby that had no answer may still have raised the desired capacity.
 	mayHaveLeft := s.old().State == "Standby" && item.HoldsExtra
@@ -103,13 +102,13 @@ func (s *step) swapBack(ctx context.Context) error {
 		s.wait("waiting for another replacement to restore the group's size")
 		return nil
 	}
-	if isDead, _ := s.isDead(ctx, item.InstanceID); isDead && !hasShrunk && item.NewID != "" {
+	if why := s.whyOldIsLost(ctx, record); why != "" && !hasShrunk && item.NewID != "" {
 		s.do(freeNode, "")
 		s.do(undrainNew, item.NewID)
 		s.then = func() {
 			leaveRoll(item)
 			item.NewID, item.Failure, item.CancelledBy, item.TerminatedAt = "", "", "", zeroTime
-			s.enter(store.Terminating, "it has died in Standby")
+			s.enter(store.Terminating, why)
 		}
 		return nil
 	}
@@ -162,6 +161,16 @@ func (s *step) swapBack(ctx context.Context) error {
 		s.stayInStandby("its group's minimum and maximum are equal, so it can neither grow nor shrink", makeRoom)
 	}
 	return nil
+}
+
+// whyOldIsLost returns why the old instance in Standby cannot take its pods back, or "".
+func (s *step) whyOldIsLost(ctx context.Context, record store.Record) string {
+	if record.IsReclaimDue() {
+		return "it has a Spot warning, so the new instance stays"
+	} else if isDead, _ := s.isDead(ctx, s.item.InstanceID); isDead {
+		return "it has died in Standby"
+	}
+	return ""
 }
 
 // askToEndNew runs the safety check for terminating the new instance. Risks that were accepted for the rollback
@@ -230,7 +239,7 @@ func (s *step) removeExtra(ctx context.Context) error {
 	// The old instance gets its full time to serve again, however long the undo waited before it left Standby.
 	item, mayWait := &s.item, !s.isLate() || s.now.Sub(s.item.RaisedAt) <= s.settings.Launch.ReadyTimeout
 	isTaken := !item.TerminatedAt.IsZero() && !s.fresh().Counts()
-	isAwaited := s.old().IsInStandby() || s.old().IsLaunching() || (s.fresh().State == "" && s.mayBeStale(item.BeganAt))
+	isAwaited := s.old().IsInStandby() || s.old().IsLaunching() || (s.fresh().State == "" && s.mayBeStale(item.StageAt))
 	switch {
 	case isTaken:
 		item.HoldsExtra, s.goesOn = false, true

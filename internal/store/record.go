@@ -161,6 +161,9 @@ func (r *Record) IsVoluntary() bool {
 	return r.Hookless && !r.OrderedAt.IsZero() && r.ReclaimAt.IsZero()
 }
 
+// IsReclaimDue reports whether Spot is about to take the instance. That stays true after its drain has ended.
+func (r *Record) IsReclaimDue() bool { return r.IsOpen() && !r.ReclaimAt.IsZero() }
+
 // Returns reports whether a terminating instance comes back: from a warm pool, or with a new root volume.
 func (r *Record) Returns() bool { return r.Destination != "" && r.Destination != "EC2" }
 
