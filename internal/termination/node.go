@@ -163,6 +163,10 @@ func (n *node) urgentAt() time.Time {
 func (n *node) cordon(ctx context.Context) (runner.Wait, error) {
 	// The previous step has just reached the API server.
 	n.state.APIDownSince = time.Time{}
+	if n.latest != nil && !cluster.IsExcluded(n.latest) {
+		// An earlier invocation may have removed the label, and ended before it could store that.
+		n.state.ExcludedAt = time.Time{}
+	}
 	if n.latest != nil && !n.latest.Spec.Unschedulable {
 		if err := n.keepCordoned(ctx); err != nil {
 			return runner.Done, err

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/asg-drainer/asg-drainer/internal/event"
 	"github.com/asg-drainer/asg-drainer/internal/sandbox/awssim"
 	"github.com/asg-drainer/asg-drainer/internal/sandbox/wire"
 )
@@ -70,4 +71,21 @@ func TestInvocationThatWasTakenOverLeavesTheForcedDeletionsToTheNext(t *testing.
 		require.True(t, wasTakenOver.Load())
 		require.Contains(t, w.stored("terminate", doomed), `"forced":["default/app-`)
 	})
+}
+
+func TestNodeLeavesItsLoadBalancerAlthoughItsRecordSaysThatItHas(t *testing.T) {
+	s := plain()
+	s.addTargetGroup(10 * time.Second)
+	s.incidents = []incident{{after: 2 * time.Minute, happen: func(w *world) {
+		leaving := w.cloud.Members(workers)[:1]
+		w.must("freeze", "--for", "20s", "--reason", "to hold the node")
+		s.replace(w, leaving)
+		time.Sleep(5 * time.Second)
+		// This is what an invocation leaves that is killed between removing the label and storing the record.
+		record, err := w.table().Record(w.t.Context(), event.Terminating, leaving[0].ID)
+		require.NoError(w.t, err)
+		record.Drain.ExcludedAt = time.Now().Add(-time.Hour)
+		require.NoError(w.t, w.table().PutRecord(w.t.Context(), &record))
+	}}}
+	requireEnding(t, s, "terminate: drained", noStrike)
 }
