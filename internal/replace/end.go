@@ -31,6 +31,8 @@ func (s *step) terminateOld(ctx context.Context) error {
 	item.TerminatedAt = zeroTime
 	if passesRecheck, err := s.passesRecheck(ctx); !passesRecheck {
 		return err
+	} else if isKnown, err := s.verifyExtra(ctx); !isKnown {
+		return err
 	}
 	item.TerminatedAt, s.chooses = s.now, true
 	if item.Cause == store.ForRepair {

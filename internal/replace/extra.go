@@ -10,7 +10,7 @@ import (
 
 const waitingForSize = "waiting for the group to show whether it has its size back"
 
-// verifyExtra checks the group's activities before an undo concludes that its extra instance has left the desired
+// verifyExtra checks the group's activities before a replacement concludes that its extra instance has left the desired
 // capacity. It reports false while they may be too stale to tell.
 func (s *step) verifyExtra(ctx context.Context) (isKnown bool, err error) {
 	item, hasExtra := s.item, hasOurExtra(s.item, s.group)
@@ -18,7 +18,7 @@ func (s *step) verifyExtra(ctx context.Context) (isKnown bool, err error) {
 	switch {
 	case !item.TerminatedAt.IsZero() && !s.fresh().Counts() && hasExtra:
 		return s.verifyTermination(ctx)
-	case item.TerminatedAt.IsZero() && !item.RaisedAt.IsZero() && !hasExtra && isFull:
+	case item.HoldsExtra && item.TerminatedAt.IsZero() && !item.RaisedAt.IsZero() && !hasExtra && isFull:
 		return s.verifyScaleIn(ctx)
 	}
 	return true, nil

@@ -23,6 +23,7 @@ func (s *step) launchNew(ctx context.Context) error {
 			s.keepOld()
 			s.holdZones()
 		}
+		item.RaisedAt = cmp.Or(item.RaisedAt, s.now)
 		s.do(launch, "")
 	case !s.isPresent():
 		s.noteDeparture()
@@ -208,6 +209,9 @@ func (s *step) setAside(ctx context.Context) error {
 		item.AsideAt, item.HoldsExtra = zeroTime, false
 		s.end(store.NotReplaced, "someone has put it back in service. The new instance stays")
 	default:
+		if isKnown, err := s.verifyExtra(ctx); !isKnown {
+			return err
+		}
 		item.AsideAt, item.IsMarked = s.now, true
 		s.keepOld()
 		s.actions = append(s.actions, action{enterStandby, item.InstanceID, hasOurExtra(*item, s.group)})

@@ -58,6 +58,7 @@ func (s *step) decide(ctx context.Context) error {
 	case s.group.Maximum == 0 && isAside && item.Stage != store.Terminating:
 		// Auto Scaling scales in no instance that is in Standby, and the group cannot be deleted while it has one.
 		item.NewID, item.HoldsExtra, item.Failure, item.CancelledBy, item.TerminatedAt = "", false, "", "", time.Time{}
+		leaveRoll(item)
 		s.enter(store.Terminating, "its group's maximum size is 0")
 		return nil
 	case item.CancelledBy != "" && s.canBeUndone():
@@ -109,8 +110,9 @@ func (s *step) isPresent() bool {
 // predatesOldInstance reports whether the group's description may be from before the old instance entered service. The
 // replacement saw it in service when it began, so that is no sign that it has left.
 func (s *step) predatesOldInstance() bool {
-	isNotThereYet := s.old().IsLaunching() || s.old().State == "" || strings.HasPrefix(s.old().State, "Warmed:")
-	return isNotThereYet && !s.isPresent() && s.mayBeStale(s.item.BeganAt) && s.canBeUndone()
+	old := s.old()
+	isNotThereYet := old.IsLaunching() || old.IsInStandby() || old.State == "" || strings.HasPrefix(old.State, "Warmed:")
+	return isNotThereYet && !s.isPresent() && s.mayBeStale(s.item.BeganAt) && (s.canBeUndone() || s.item.Stage == store.Undoing)
 }
 
 func (s *step) age() time.Duration { return s.now.Sub(s.item.StageAt) }
@@ -145,7 +147,7 @@ func (s *step) do(v verb, instance string) {
 	item := &s.item
 	marksNew := (v == keepNode || v == taintNode) && instance != item.InstanceID
 	if marksNew && !slices.Contains(item.MarkedNew, instance) {
-		item.MarkedNew = append([]string{instance}, item.MarkedNew...)
+		item.IsMarked, item.MarkedNew = true, append([]string{instance}, item.MarkedNew...)
 	}
 	s.actions = append(s.actions, action{verb: v, instance: instance})
 }

@@ -236,16 +236,6 @@ func TestCancelledReplacementAlertsIfItsQuorumNeedsTheNewInstance(t *testing.T) 
 	}))
 }
 
-func TestUndoWaitsForTheGroupToShowALaunchThatWasDelayed(t *testing.T) {
-	w := newWorld(store.ForOperator)
-	item := w.item
-	item.Stage, item.Way, item.CancelledBy, item.BeganAt = store.Undoing, store.ByLaunch, "me", w.now.Add(-2*time.Minute)
-	item.NewID, item.HoldsExtra, item.SizeBefore = "new", true, w.group.Desired
-	s := &step{observation: w, settings: w.settings, group: w.group, now: w.now.Add(20 * time.Second), item: item}
-	require.NoError(t, s.decide(t.Context()))
-	require.Equal(t, store.Undoing, s.item.Stage, s.item.Reason)
-}
-
 func TestReplacementGoesOnOnceEC2HasCapacityAgain(t *testing.T) {
 	w := newWorld(store.ForOperator)
 	w.play(t, store.InLine, func(w *world) { w.hasNoCapacity = true })

@@ -80,12 +80,11 @@ func (s *step) uncordonOld(record store.Record) {
 func (s *step) swapBack(ctx context.Context, record store.Record) error {
 	item := &s.item
 	// A call to leave Standby that had no answer may still have raised the desired capacity.
-	mayHaveLeft := s.old().State == "Standby" && item.HoldsExtra
 	switch old := s.old(); {
-	case old.State == "EnteringStandby", (old.Counts() || mayHaveLeft) && s.mayBeStale(item.AsideAt):
+	case old.State == "EnteringStandby", (old.Counts() || item.HoldsExtra) && s.mayBeStale(item.AsideAt):
 		s.wait("waiting for the group to show whether it is in Standby")
 		return nil
-	case old.Counts():
+	case old.Counts(), old.State != "Standby" && hasOurExtra(*item, s.group):
 		item.AsideAt, s.goesOn = zeroTime, true
 		return nil
 	case old.State != "Standby":
@@ -238,7 +237,8 @@ func (s *step) removeExtra(ctx context.Context) error {
 	}
 	// The old instance gets its full time to serve again, however long the undo waited before it left Standby.
 	item, mayWait := &s.item, !s.isLate() || s.now.Sub(s.item.RaisedAt) <= s.settings.Launch.ReadyTimeout
-	isTaken := !item.TerminatedAt.IsZero() && !s.fresh().Counts()
+	// A description that lacks the new instance may be from before its launch.
+	isTaken := !item.TerminatedAt.IsZero() && !s.fresh().Counts() && (s.fresh().IsLeaving() || !s.mayBeStale(item.TerminatedAt))
 	isAwaited := s.old().IsInStandby() || s.old().IsLaunching() || (s.fresh().State == "" && s.mayBeStale(item.StageAt))
 	switch {
 	case isTaken:

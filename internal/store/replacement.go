@@ -126,7 +126,7 @@ type Replacement struct {
 	// capacity without it.
 	HoldsExtra bool `json:"holdsExtra,omitempty"`
 	SizeBefore int  `json:"sizeBefore,omitempty"`
-	// RaisedAt is when an undo last asked for the old instance to leave Standby, which adds one to the desired capacity.
+	// RaisedAt is when we asked to add one to the desired capacity, by a launch or by taking the old instance out of Standby.
 	RaisedAt time.Time `json:"raisedAt,omitzero"`
 	// HoldsZones is true while we have the group's AZRebalance process suspended.
 	HoldsZones bool `json:"holdsZones,omitempty"`
