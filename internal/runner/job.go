@@ -73,6 +73,12 @@ func (j *Job) LearnDestination(ctx context.Context) error {
 		return nil
 	}
 	member, err := j.runner.Lifecycle.Member(ctx, record.InstanceID)
+	// A heartbeat has shown that the instance waits, so "InService" is stale. Spot has only one destination.
+	for err == nil && member.State == "InService" && record.ReclaimAt.IsZero() && time.Since(record.StartedAt) < asg.StaleReads {
+		if err = Sleep(ctx, 2*time.Second); err == nil {
+			member, err = j.runner.Lifecycle.Member(ctx, record.InstanceID)
+		}
+	}
 	switch {
 	case err != nil:
 		return err

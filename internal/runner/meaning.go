@@ -3,6 +3,7 @@ package runner
 import (
 	"time"
 
+	"github.com/asg-drainer/asg-drainer/internal/cloud/asg"
 	"github.com/asg-drainer/asg-drainer/internal/event"
 	"github.com/asg-drainer/asg-drainer/internal/store"
 )
@@ -44,7 +45,8 @@ func meaningOf(hint event.Hook, record store.Record, aws proof, now time.Time) m
 	isOverVoluntarily := record.IsVoluntary() && !record.IsHeld()
 	beganWithOrder := record.IsVoluntary() && (record.IsHeld() || isOrdered)
 	beganWithWarning := record.Hookless && !record.IsVoluntary()
-	canTakeOrder := !record.IsHeld() || record.IsVoluntary()
+	// A real termination keeps its record until it is over, and until no description can show the instance as it was before.
+	canTakeOrder := record.IsVoluntary() || (!record.IsOpen() && now.Sub(record.EndedAt) > asg.StaleReads)
 	switch {
 	case aws.live && beganWithOrder:
 		return hookAfterOrder

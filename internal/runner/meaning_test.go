@@ -54,6 +54,11 @@ func TestOnlyOurOwnOrderBeginsADrainWithNoHook(t *testing.T) {
 		"it is neither in service nor in Standby")
 	require.Equal(t, noAction, meaningOf(replay, drained, ordered, noon), "that order has been carried out")
 	require.Equal(t, leftoverSteps, meaningOf(replay, hooked, ordered, noon), "the drain under a hook goes on")
+	hooked.EndedAt = noon
+	require.Equal(t, leftoverSteps, meaningOf(replay, hooked, ordered, noon.Add(time.Hour)), "so do its last steps")
+	hooked.ClosedAt = noon
+	require.Equal(t, noAction, meaningOf(replay, hooked, ordered, noon.Add(time.Second)), "it only seems to be in service")
+	require.Equal(t, newOrder, meaningOf(replay, hooked, ordered, noon.Add(time.Hour)), "it is back from a warm pool")
 	ordered.live = true
 	require.Equal(t, hookAfterOrder, meaningOf(hook, draining, ordered, noon))
 	require.Equal(t, hookAfterOrder, meaningOf(hook, drained, ordered, noon))

@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"bytes"
 	"fmt"
 	"net/http"
 	"strings"
@@ -12,8 +13,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/asg-drainer/asg-drainer/internal/event"
+	"github.com/asg-drainer/asg-drainer/internal/sandbox"
 	"github.com/asg-drainer/asg-drainer/internal/sandbox/awssim"
 	"github.com/asg-drainer/asg-drainer/internal/sandbox/wire"
+	"github.com/asg-drainer/asg-drainer/internal/store"
 )
 
 func TestDeadlineIsPausedWhileANodeIsParkedForItsWave(t *testing.T) {
@@ -88,4 +91,23 @@ func TestNodeLeavesItsLoadBalancerAlthoughItsRecordSaysThatItHas(t *testing.T) {
 		require.NoError(w.t, w.table().PutRecord(w.t.Context(), &record))
 	}}}
 	requireEnding(t, s, "terminate: drained", noStrike)
+}
+
+func TestInstanceWhoseMessageIsLostStillCountsAsBoundForTheWarmPool(t *testing.T) {
+	s := plain()
+	s.warmPool = true
+	var staleReads atomic.Int32
+	direct(t, s, sabotage{aws: func(cloud *awssim.Cloud, in *http.Request, action string) *http.Response {
+		if action != "DescribeAutoScalingInstances" || staleReads.Add(-1) < 0 {
+			return nil
+		}
+		return answer(bytes.ReplaceAll(answerTo(t, cloud, in), []byte(">Warmed:Pending:Wait<"), []byte(">InService<")))
+	}}, func(t *testing.T, w *world) {
+		time.Sleep(3 * time.Minute)
+		staleReads.Store(2)
+		w.cloud.DropNextHook()
+		require.NoError(t, sandbox.Resize(t.Context(), w.cloud, workers, 2))
+		time.Sleep(5 * time.Minute)
+		require.NotEmpty(t, w.anyTermination(func(r store.Record) bool { return r.Destination == "WarmPool" }))
+	})
 }
