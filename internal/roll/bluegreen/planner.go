@@ -68,10 +68,10 @@ func (p planner) plan(ctx context.Context) error {
 	if room <= 0 {
 		return nil
 	}
-	switch isOnCourse, err := p.isOnCourse(ctx); {
-	case isOnCourse:
+	switch course, err := p.checkCourse(ctx); {
+	case course == onCourse:
 		return p.choose(ctx, candidates, room)
-	case err == nil && !isBusy && roll.State == store.Refreshing && p.Now.Sub(roll.QueuedAt) > asg.StaleReads:
+	case course == offCourse && !isBusy && roll.State == store.Refreshing:
 		return p.bake(ctx, false)
 	default:
 		return err
@@ -165,20 +165,31 @@ func (p planner) whyNoLaunch(hasCandidates bool) string {
 	return group.WhyNoExtra() + ", and a new node must join its load balancers first"
 }
 
-// isOnCourse reports whether the group still launches the roll's target. It cancels the roll if the group has been
-// pointed back at the previous version.
-func (p planner) isOnCourse(ctx context.Context) (bool, error) {
+// course is whether the group still launches the roll's target.
+type course int
+
+const (
+	unknownCourse course = iota
+	onCourse
+	offCourse
+)
+
+// checkCourse also cancels the roll if the group has been pointed back at the previous version.
+func (p planner) checkCourse(ctx context.Context) (course, error) {
 	roll := &p.Roll
 	plan, err := p.Compare(ctx, *roll, nil, false)
 	switch {
-	case err != nil || plan.Target == roll.Target:
-		return err == nil, err
-	case p.Now.Sub(roll.QueuedAt) <= asg.StaleReads:
+	case err != nil:
+		return unknownCourse, err
+	case plan.Target == roll.Target:
+		return onCourse, nil
+	case plan.ReadAt.Sub(roll.QueuedAt) <= asg.StaleReads:
 		p.say("waiting for the group to show what it launches")
+		return unknownCourse, nil
 	case plan.Template == roll.Previous && roll.To != roll.Previous:
 		p.Move(decide.Cancellation, "the group has been pointed back at "+plan.Target+", so the old nodes take their pods back")
 	}
-	return false, nil
+	return offCourse, nil
 }
 
 // choose picks each next node from the zone with the fewest replacements so far. A roll for age picks the oldest
@@ -248,7 +259,7 @@ func (p planner) bake(ctx context.Context, isWindowClosed bool) error {
 	if isWindowClosed {
 		until = slices.MaxFunc([]time.Time{until, cmp.Or(roll.BakesUntil, p.Now.Add(p.bakeTime()))}, time.Time.Compare)
 	}
-	if _, err := p.isOnCourse(ctx); err != nil || roll.State != store.Refreshing {
+	if _, err := p.checkCourse(ctx); err != nil || roll.State != store.Refreshing {
 		return err
 	}
 	roll.BakesUntil = until

@@ -25,6 +25,8 @@ type world struct {
 	items     []store.Replacement
 	target    string
 	unhealthy string
+	template  store.TemplateVersion
+	readAt    time.Time
 }
 
 func (w *world) Group() asg.Group                                          { return w.group }
@@ -34,7 +36,7 @@ func (*world) Objection(context.Context, choice.Question) (choice.Objection, err
 }
 
 func (w *world) Compare(context.Context, store.Roll, *asg.Source, bool) (drift.Plan, error) {
-	return drift.Plan{RollPlan: admin.RollPlan{Target: w.target}}, nil
+	return drift.Plan{RollPlan: admin.RollPlan{Target: w.target}, Template: w.template, ReadAt: w.readAt}, nil
 }
 
 func (w *world) FreshVerdict(context.Context, store.Roll) (store.Verdict, error) {
@@ -71,12 +73,16 @@ func TestWhatThePlannerDoesNext(t *testing.T) {
 			s.Roll.Auto, s.Settings.Roll.Window = true, config.Window{Cron: "0 2 * * *", Duration: time.Hour, TimeZone: "UTC"}
 		}, "bakes for 10m0s"},
 		"the group points elsewhere": {"kept kept", func(_ *decide.Step, w *world) { w.target = "v3" }, "bakes for 5m0s"},
+		"it is pointed back":         {"", func(s *decide.Step, w *world) { w.target, w.template = "v1", s.Roll.Previous }, "cancelled"},
+		"a slow pass read it too early to tell": {"", func(s *decide.Step, w *world) {
+			w.target, w.template, w.readAt = "v1", s.Roll.Previous, s.Roll.QueuedAt.Add(asg.StaleReads)
+		}, ""},
 		"load balancers, and room for one": {"", func(_ *decide.Step, w *world) {
 			w.group.TargetGroups, w.group.Maximum = []string{"web"}, 7
 		}, "a1"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := &world{group: asg.Group{Name: "workers", Desired: 6, Maximum: 20}, target: "v2"}
+			w := &world{group: asg.Group{Name: "workers", Desired: 6, Maximum: 20}, target: "v2", readAt: now}
 			s := &decide.Step{Strategy: Strategy{}, Observation: w, Now: now}
 			s.Settings.Roll.Surge, s.Roll.QueuedAt, s.Roll.State, s.Roll.IsReplacing = 33, now.Add(-time.Hour), store.Refreshing, true
 			s.Roll.Target, s.Roll.Previous = "v2", store.TemplateVersion{ID: "lt-1", Version: "1"}

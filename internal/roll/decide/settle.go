@@ -78,20 +78,22 @@ func (s *Step) whyUnsettled(ctx context.Context) (string, error) {
 			return "waiting for " + m.InstanceID + " to leave the group's load balancers, after which it is drained", nil
 		}
 	}
-	return s.whySetAside(ctx)
+	return s.whyInOtherHands(ctx)
 }
 
-// whySetAside names a replacement that holds one of the group's instances in Standby, which the roll has therefore
-// skipped.
-func (s *Step) whySetAside(ctx context.Context) (string, error) {
-	if !slices.ContainsFunc(s.Group().Members, asg.Member.IsInStandby) {
-		return "", nil
-	}
+// whyInOtherHands names a replacement that is taking an instance which the roll has therefore skipped, or that has
+// taken one which the group may still show.
+func (s *Step) whyInOtherHands(ctx context.Context) (string, error) {
 	replacements, err := s.Replacements(ctx)
 	for _, r := range replacements {
-		isOtherReplacement := !r.IsOfRoll() && r.Cause != store.ForDrain
-		if r.Stage.IsAtWork() && isOtherReplacement && s.Group().Member(r.InstanceID).IsInStandby() {
+		m := s.Group().Member(r.InstanceID)
+		isSkipped := m.IsInStandby() || (r.Stage != store.InLine && slices.Contains(s.Roll.Remaining, r.InstanceID))
+		switch {
+		case r.IsOfRoll() || r.Cause == store.ForDrain:
+		case r.Stage.IsAtWork() && isSkipped:
 			return "waiting for " + r.String(), nil
+		case r.Stage == store.Replaced && drift.IsStaying(m) && s.Now.Sub(r.StageAt) < asg.StaleReads:
+			return "waiting for the group to show that " + r.InstanceID + " has been replaced", nil
 		}
 	}
 	return "", err

@@ -122,9 +122,9 @@ func hasWork(ctx context.Context, s *decide.Step, plan drift.Plan) bool {
 	switch {
 	case len(plan.Refusals) > 0:
 		s.Move(decide.Failure, strings.Join(plan.Refusals, "; "))
+	case decide.IsStale(*roll, plan, time.Time{}):
 	case roll.Continues && plan.Target != roll.Target:
 		s.Move(decide.Cancellation, "the group was pointed at "+plan.Target+" while the roll waited; run drainctl roll start to roll to that")
-	case decide.IsStale(*roll, plan, time.Time{}):
 	case len(plan.Replace) == 0 && !roll.Rollback:
 		// A rollback goes ahead even so, because its refresh is what points the group back.
 		if plan.Template != roll.Previous {
