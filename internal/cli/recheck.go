@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -13,29 +14,26 @@ import (
 	"github.com/asg-drainer/asg-drainer/internal/clip"
 	"github.com/asg-drainer/asg-drainer/internal/cloud/asg"
 	"github.com/asg-drainer/asg-drainer/internal/runner"
+	"github.com/asg-drainer/asg-drainer/internal/store"
 )
 
-// concludeStart waits for the rolls that have started, and meanwhile looks again at the groups that had nothing to
-// replace. A pipeline starts its roll seconds after it has changed a group, when AWS may still describe the old version.
+// concludeStart waits for the rolls that have started, and meanwhile looks again at the groups for which it started
+// none. A pipeline starts its roll seconds after it has changed a group, when AWS may still describe the old version.
 func (s *session) concludeStart(ctx context.Context, a account, request admin.RollRequest, response *admin.RollResponse) error {
-	var current []string
-	for _, plan := range response.Plans {
-		if !slices.Contains(response.Acted, plan.Group) {
-			current = append(current, plan.Group)
-		}
-	}
-	if current == nil {
+	covered := unstarted(*response)
+	if len(covered) == 0 {
 		return s.conclude(ctx, a, request, response, true)
 	}
 	began, pause := time.Now(), min(asg.StaleReads, cmp.Or(s.timeout, asg.StaleReads))
-	fmt.Fprintf(s.progress, "Checking %s again in %s, in case AWS does not show a recent change yet.\n", clip.Names(current, 0), pause)
+	names := clip.Names(slices.Sorted(maps.Keys(covered)), 0)
+	fmt.Fprintf(s.progress, "Checking %s again in %s, in case AWS does not show a recent change yet.\n", names, pause)
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var outdated []string
 	checked := make(chan error, 1)
 	go func() {
 		var err error
-		outdated, err = a.outdatedAfter(ctx, pause, current)
+		outdated, err = a.outdatedAfter(ctx, pause, covered)
 		checked <- err
 	}()
 	if err := s.conclude(ctx, a, request, response, true); err != nil {
@@ -58,8 +56,26 @@ func (s *session) concludeStart(ctx context.Context, a account, request admin.Ro
 	return err
 }
 
-// outdatedAfter returns the groups that have outdated instances once the pause is over, even ones that a roll would skip.
-func (a account) outdatedAfter(ctx context.Context, pause time.Duration, groups []string) (outdated []string, err error) {
+// unstarted maps each group that got no new roll to the target of the roll that the command joined, or to "".
+func unstarted(response admin.RollResponse) map[string]string {
+	covered := map[string]string{}
+	for _, status := range response.Rolls {
+		if slices.Contains(response.Acted, status.Group) && status.By != store.FromOutside {
+			covered[status.Group] = status.Target
+		}
+	}
+	for _, plan := range response.Plans {
+		if covered[plan.Group] = ""; slices.Contains(response.Acted, plan.Group) {
+			delete(covered, plan.Group)
+		}
+	}
+	return covered
+}
+
+// outdatedAfter returns the groups that have outdated instances once the pause is over, even ones that a roll would
+// skip. It leaves out a group whose joined roll already goes to the right target.
+func (a account) outdatedAfter(ctx context.Context, pause time.Duration, covered map[string]string) (outdated []string, err error) {
+	groups := slices.Sorted(maps.Keys(covered))
 	if runner.Sleep(ctx, pause) != nil {
 		return nil, errcode.Interrupted.Wrap(errors.New("stopped before the second check"))
 	}
@@ -68,7 +84,7 @@ func (a account) outdatedAfter(ctx context.Context, pause time.Duration, groups 
 		return nil, fmt.Errorf("checking %s again: %w", clip.Names(groups, 0), err)
 	}
 	for _, plan := range response.Plans {
-		if len(plan.Replace)+len(plan.Skip) > 0 {
+		if len(plan.Replace)+len(plan.Skip) > 0 && plan.Target != covered[plan.Group] {
 			outdated = append(outdated, plan.Group)
 		}
 	}

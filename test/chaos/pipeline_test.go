@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"bytes"
 	"encoding/json"
 	"net/http"
 	"strings"
@@ -112,6 +113,28 @@ func TestPipelineFailsIfItsSecondCheckFindsOnlyInstancesThatARollSkips(t *testin
 		})
 		require.NoError(t, err)
 		require.Contains(t, w.refused("roll", "start", workers, "--wait"), "it is protected from scale-in")
+	})
+}
+
+func TestPipelineThatJoinsARollStillRollsAVersionThatDoesNotShowAtFirst(t *testing.T) {
+	s := sized(3, ", strategy: blue-green, bakeTime: 1m")
+	s.autoRoll = false
+	var isHidden atomic.Bool
+	direct(t, s, sabotage{aws: func(cloud *awssim.Cloud, in *http.Request, action string) *http.Response {
+		if action != describeGroups || !isHidden.Load() {
+			return nil
+		}
+		return answer(bytes.ReplaceAll(answerTo(t, cloud, in), []byte("<Version>3<"), []byte("<Version>2<")))
+	}}, func(t *testing.T, w *world) {
+		const thirdImage = "ami-0333333333333333"
+		w.beginRoll(newImage)
+		w.awaitBake()
+		isHidden.Store(true)
+		time.AfterFunc(20*time.Second, func() { isHidden.Store(false) })
+		w.release(workers, thirdImage)
+		said := w.must("roll", "start", workers, "--wait")
+		require.Contains(t, said, "joined")
+		require.Len(t, w.running(thirdImage), 3, said)
 	})
 }
 
