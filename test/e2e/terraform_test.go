@@ -305,7 +305,8 @@ resource "aws_s3_object" "zip" {
 }
 module "asg_drainer" {
   source = "./module"
-  zip_s3 = { bucket = aws_s3_object.zip["drainer.zip"].bucket, prefix = "v1" }
+  # Referring to every object makes the module wait for both uploads.
+  zip_s3 = { bucket = values(aws_s3_object.zip)[0].bucket, prefix = "v1" }
   settings = {
     name    = "demo"
     cluster = { name = "demo" }
