@@ -32,7 +32,9 @@ func TestReplacementWaitsOutADescriptionThatMayBeStale(t *testing.T) {
 			launched(w)
 			w.item.TerminatedAt = w.now
 		}},
-		"it lacks the old instance":                      {store.Undoing, func(w *world) { w.item.AsideAt, w.group.Members = w.now, w.group.Members[1:] }},
+		"it lacks the old instance": {store.Undoing, func(w *world) {
+			w.item.AsideAt, w.group.Members = w.now, w.group.Members[1:]
+		}},
 		"it shows the Standby of an earlier replacement": {store.Launching, func(w *world) { w.group.Members[0].State = "Standby" }},
 	} {
 		t.Run(name, func(t *testing.T) {

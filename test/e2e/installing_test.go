@@ -127,7 +127,7 @@ func TestDrainInFlightGoesOnThroughAnUpgrade(t *testing.T) {
 	for _, function := range synthesize(t, path).Deployment(w.Cloud).Functions {
 		w.Update(function)
 	}
-	require.Contains(t, w.ctl(1, "plan", instance.ID), "after 1s: terminate")
+	require.Contains(t, w.ctl(1, "plan", instance.ID), "deadline 1s, onDeadline: terminate")
 	w.awaitHeartbeats(instance, 3)
 	unblock()
 	require.Equal(t, before.Drain.DeadlineAt, w.awaitEnding(instance, store.Drained).Drain.DeadlineAt)
