@@ -53,8 +53,11 @@ func (s *Step) settle(ctx context.Context) error {
 			return err
 		}
 	}
-	s.end(plan, pointedAt)
-	return nil
+	replacements, err := s.Replacements(ctx)
+	if err == nil {
+		s.end(plan, pointedAt, replacements)
+	}
+	return err
 }
 
 // whyUnsettled names an old instance that is still on its way out.
@@ -99,7 +102,7 @@ func (s *Step) whyInOtherHands(ctx context.Context) (string, error) {
 	return "", err
 }
 
-func (s *Step) end(plan drift.Plan, pointedAt string) {
+func (s *Step) end(plan drift.Plan, pointedAt string, replacements []store.Replacement) {
 	roll, members := &s.Roll, s.Group().Members
 	roll.Leaving, roll.LeavingOmitted, roll.Canary.Passed = nil, 0, roll.Canary.Size > 0
 	left := leftBehind(*roll, plan, members, s.Settings.Roll)
@@ -123,6 +126,12 @@ func (s *Step) end(plan drift.Plan, pointedAt string) {
 	}
 	var reasons []string
 	for _, instance := range left[:min(10, len(left))] {
+		isDrain := func(r store.Replacement) bool {
+			return r.InstanceID == instance.ID && r.Cause == store.ForDrain && r.IsOpen()
+		}
+		if slices.ContainsFunc(replacements, isDrain) {
+			instance.Why += "; drainctl drain holds it, until drainctl drain --undo"
+		}
 		reasons = append(reasons, instance.ID+" "+instance.Why)
 	}
 	if rest := len(left) - len(reasons); rest > 0 {

@@ -72,7 +72,8 @@ func (o *Observer) judgeRoll(group string) {
 }
 
 // wasLeftIncomplete reports whether a roll left behind an instance that it could have replaced. It rightly ends as
-// incomplete if the group is pointed at another version meanwhile, or an undone replacement held that instance in Standby.
+// incomplete if the group is pointed at another version meanwhile, an undone replacement held that instance in Standby, or it
+// says that an operator has drained the instance to keep it.
 func (o *Observer) wasLeftIncomplete(group string) bool {
 	stayedInService := func(id string) bool {
 		return !slices.ContainsFunc(o.cloud.Calls("ExitStandby"), func(call awssim.Call) bool { return call.Mentions(id) })
@@ -90,7 +91,13 @@ func (o *Observer) wasLeftIncomplete(group string) bool {
 		wasRepointed := slices.ContainsFunc(o.cloud.Calls("CreateLaunchTemplateVersion"), func(call awssim.Call) bool {
 			return call.Mentions(group) && call.Time.After(began) && call.Time.Before(past.EndedAt)
 		})
+		wasFree := func(id string) bool {
+			isDrained := slices.ContainsFunc(o.cloud.Calls("PutItem"), func(call awssim.Call) bool {
+				return call.Mentions(id) && call.Mentions(`\"cause\":\"drain\"`)
+			})
+			return stayedInService(id) && (!isDrained || !strings.Contains(past.Reason, "drainctl drain holds it"))
+		}
 		left := instanceID.FindAllString(past.Reason, -1)
-		return !wasRepointed && (left == nil || slices.ContainsFunc(left, stayedInService))
+		return !wasRepointed && (left == nil || slices.ContainsFunc(left, wasFree))
 	})
 }
