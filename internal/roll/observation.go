@@ -142,6 +142,10 @@ func (o *observation) Census(ctx context.Context) (health.Census, error) {
 	return o.pass.Health.Census(ctx, []config.Group{o.settings})
 }
 
+func (o *observation) Termination(ctx context.Context, instanceID string) (store.Record, error) {
+	return o.pass.Table.Record(ctx, event.Terminating, instanceID)
+}
+
 func (o *observation) OpenRecords(ctx context.Context, transition event.Transition) ([]store.Record, error) {
 	return o.pass.Table.OpenRecords(ctx, transition)
 }

@@ -42,6 +42,8 @@ type Observation interface {
 	WhyQuorumIsShort(ctx context.Context, instanceIDs []string) (string, error)
 	Census(context.Context) (health.Census, error)
 	OpenRecords(context.Context, event.Transition) ([]store.Record, error)
+	// Termination is the instance's latest record of a termination or drain, or the zero Record.
+	Termination(ctx context.Context, instanceID string) (store.Record, error)
 	Assignments(context.Context) (store.Assignments, error)
 	// Replacements are the group's, with those that have ended.
 	Replacements(context.Context) ([]store.Replacement, error)

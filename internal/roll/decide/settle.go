@@ -35,9 +35,9 @@ func (s *Step) settle(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if IsStale(*roll, plan, course.ChangedAt) {
+	if showsGone, err := s.showsTerminated(ctx, plan); showsGone || err != nil || IsStale(*roll, plan, course.ChangedAt) {
 		roll.Reason = "waiting for the group to show what has been replaced"
-		return nil
+		return err
 	}
 	isPointedBack := plan.Template == roll.Previous && roll.To != roll.Previous && roll.To.ID != ""
 	if isPointedBack && roll.Own == "" && !roll.Rollback {

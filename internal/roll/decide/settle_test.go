@@ -8,6 +8,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/asg-drainer/asg-drainer/internal/cloud/asg"
+	"github.com/asg-drainer/asg-drainer/internal/event"
+	"github.com/asg-drainer/asg-drainer/internal/roll/drift"
 	"github.com/asg-drainer/asg-drainer/internal/store"
 )
 
@@ -49,5 +51,44 @@ func TestRollWaitsForAnOldInstanceThatAnotherReplacementIsTaking(t *testing.T) {
 		why, err := s.whyInOtherHands(t.Context())
 		require.NoError(t, err)
 		require.Equal(t, c.waits, why != "", name)
+	}
+}
+
+// departed is a group whose description still shows an outdated instance, which someone else has terminated.
+type departed struct {
+	replaced
+	endedAt time.Time
+}
+
+func (departed) Reread(context.Context) error { return nil }
+
+func (departed) OpenRecords(context.Context, event.Transition) ([]store.Record, error) {
+	return nil, nil
+}
+
+func (d departed) Termination(context.Context, string) (store.Record, error) {
+	return store.Record{EndedAt: d.endedAt}, nil
+}
+
+func (departed) Compare(context.Context, store.Roll, *asg.Source, bool) (drift.Plan, error) {
+	return planFor("v2", "old"), nil
+}
+
+func (departed) FreshVerdict(context.Context, store.Roll) (store.Verdict, error) {
+	return store.Verdict{}, nil
+}
+
+// idle is a strategy that has replaced nothing.
+type idle struct{ Strategy }
+
+func (idle) Course(context.Context, *Step) (Course, error) { return Course{}, nil }
+
+func TestRollDoesNotCountAnInstanceThatHasJustTerminatedAsLeftBehind(t *testing.T) {
+	now := time.Now()
+	for ago, want := range map[time.Duration]store.RollState{10 * time.Second: store.Settling, time.Hour: store.Incomplete} {
+		s := &Step{Observation: departed{replaced{state: "InService"}, now.Add(-ago)}, Strategy: idle{}, Now: now}
+		s.Roll.State, s.Roll.Target = store.Settling, "v2"
+		require.NoError(t, s.settle(t.Context()))
+		require.Equal(t, want, s.Roll.State)
 	}
 }

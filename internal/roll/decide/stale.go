@@ -1,8 +1,11 @@
 package decide
 
 import (
+	"context"
+	"slices"
 	"time"
 
+	"github.com/asg-drainer/asg-drainer/internal/admin"
 	"github.com/asg-drainer/asg-drainer/internal/cloud/asg"
 	"github.com/asg-drainer/asg-drainer/internal/roll/drift"
 	"github.com/asg-drainer/asg-drainer/internal/store"
@@ -29,4 +32,16 @@ func IsStale(roll store.Roll, plan drift.Plan, changedAt time.Time) bool {
 		contradicts, since = isBack && !roll.Rollback, roll.QueuedAt
 	}
 	return contradicts && plan.ReadAt.Sub(since) < asg.StaleReads
+}
+
+// showsTerminated reports whether the plan lists an instance whose termination has just ended. Others terminate
+// instances too, so the roll's own work does not show when the group last changed.
+func (s *Step) showsTerminated(ctx context.Context, plan drift.Plan) (bool, error) {
+	for _, id := range admin.IDs(slices.Concat(plan.Outdated(), plan.Skip)) {
+		record, err := s.Termination(ctx, id)
+		if err != nil || (!record.IsVoluntary() && s.Now.Sub(record.EndedAt) < asg.StaleReads) {
+			return err == nil, err
+		}
+	}
+	return false, nil
 }
