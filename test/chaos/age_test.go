@@ -5,8 +5,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
-
 	"github.com/stretchr/testify/require"
 
 	"github.com/asg-drainer/asg-drainer/internal/sandbox"
@@ -127,10 +125,7 @@ func TestProtectedNodeThatIsTooOldIsNotPassedOverInSilence(t *testing.T) {
 	direct(t, s, sabotage{}, func(_ *testing.T, w *world) {
 		w.cloud.PutAlarm("errors", "MetricAlarm", "OK")
 		kept := w.cloud.Members(workers)[0].ID
-		_, err := w.scaling().SetInstanceProtection(w.t.Context(), &autoscaling.SetInstanceProtectionInput{
-			AutoScalingGroupName: new(workers), InstanceIds: []string{kept}, ProtectedFromScaleIn: new(true),
-		})
-		require.NoError(w.t, err)
+		w.protect(kept)
 		time.Sleep(61 * time.Minute)
 		require.Contains(w.t, w.refused("roll", "start", workers, "--wait"), kept+" is older than roll.maxAge; it is protected")
 	})

@@ -1,8 +1,6 @@
 package chaos
 
 import (
-	"bytes"
-	"fmt"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -41,7 +39,7 @@ func TestDeadlineIsPausedWhileANodeIsParkedForItsWave(t *testing.T) {
 		isQueueBack.Store(true)
 		time.Sleep(3 * time.Minute)
 		require.Contains(t, w.stored("terminate", leaving[1].ID), `"outcome":"drained"`)
-		require.NotContains(t, fmt.Sprint(w.cloud.Notifications(stack+"-alerts")), "deadline")
+		require.NotContains(t, w.alerts(), "deadline")
 	})
 }
 
@@ -97,12 +95,8 @@ func TestInstanceWhoseMessageIsLostStillCountsAsBoundForTheWarmPool(t *testing.T
 	s := plain()
 	s.warmPool = true
 	var staleReads atomic.Int32
-	direct(t, s, sabotage{aws: func(cloud *awssim.Cloud, in *http.Request, action string) *http.Response {
-		if action != "DescribeAutoScalingInstances" || staleReads.Add(-1) < 0 {
-			return nil
-		}
-		return answer(bytes.ReplaceAll(answerTo(t, cloud, in), []byte(">Warmed:Pending:Wait<"), []byte(">InService<")))
-	}}, func(t *testing.T, w *world) {
+	isStale := func() bool { return staleReads.Add(-1) >= 0 }
+	direct(t, s, misreport(t, "DescribeAutoScalingInstances", ">Warmed:Pending:Wait<", ">InService<", isStale), func(t *testing.T, w *world) {
 		time.Sleep(3 * time.Minute)
 		staleReads.Store(2)
 		w.cloud.DropNextHook()

@@ -1,7 +1,6 @@
 package chaos
 
 import (
-	"bytes"
 	"encoding/json"
 	"net/http"
 	"strings"
@@ -9,7 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	"github.com/stretchr/testify/require"
 
 	"github.com/asg-drainer/asg-drainer/internal/admin"
@@ -108,10 +106,7 @@ func TestPipelineRollsAGroupWhoseNewVersionDoesNotShowAtFirst(t *testing.T) {
 
 func TestPipelineFailsIfItsSecondCheckFindsOnlyInstancesThatARollSkips(t *testing.T) {
 	releasedUnseen(t, func(t *testing.T, w *world) {
-		_, err := w.scaling().SetInstanceProtection(t.Context(), &autoscaling.SetInstanceProtectionInput{
-			AutoScalingGroupName: new(workers), InstanceIds: idsOf(w.cloud.Members(workers)), ProtectedFromScaleIn: new(true),
-		})
-		require.NoError(t, err)
+		w.protect(idsOf(w.cloud.Members(workers))...)
 		require.Contains(t, w.refused("roll", "start", workers, "--wait"), "it is protected from scale-in")
 	})
 }
@@ -120,12 +115,7 @@ func TestPipelineThatJoinsARollStillRollsAVersionThatDoesNotShowAtFirst(t *testi
 	s := sized(3, ", strategy: blue-green, bakeTime: 1m")
 	s.autoRoll = false
 	var isHidden atomic.Bool
-	direct(t, s, sabotage{aws: func(cloud *awssim.Cloud, in *http.Request, action string) *http.Response {
-		if action != describeGroups || !isHidden.Load() {
-			return nil
-		}
-		return answer(bytes.ReplaceAll(answerTo(t, cloud, in), []byte("<Version>3<"), []byte("<Version>2<")))
-	}}, func(t *testing.T, w *world) {
+	direct(t, s, misreport(t, describeGroups, "<Version>3<", "<Version>2<", isHidden.Load), func(t *testing.T, w *world) {
 		const thirdImage = "ami-0333333333333333"
 		w.beginRoll(newImage)
 		w.awaitBake()

@@ -1,9 +1,7 @@
 package chaos
 
 import (
-	"bytes"
 	"fmt"
-	"net/http"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -21,17 +19,21 @@ func (w *world) table() *store.Table {
 	return store.New(dynamodb.NewFromConfig(sandbox.AWSConfig(w.cloud, awssim.Operator)), stack)
 }
 
+// protect sets scale-in protection on workers.
+func (w *world) protect(ids ...string) {
+	_, err := w.scaling().SetInstanceProtection(w.t.Context(), &autoscaling.SetInstanceProtectionInput{
+		AutoScalingGroupName: new(workers), InstanceIds: ids, ProtectedFromScaleIn: new(true),
+	})
+	require.NoError(w.t, err)
+}
+
 func TestMembersLoseOurProtectionWhenTheirGroupHasNoAttachmentsAnyMore(t *testing.T) {
 	t.Parallel()
 	s := plain()
 	s.incidents = []incident{{happen: func(w *world) {
 		ours, users := w.cloud.Members(workers)[0].ID, w.cloud.Members(workers)[1].ID
-		_, err := autoscaling.NewFromConfig(sandbox.AWSConfig(w.cloud, awssim.Operator)).SetInstanceProtection(w.t.Context(),
-			&autoscaling.SetInstanceProtectionInput{
-				AutoScalingGroupName: new(workers), InstanceIds: []string{ours, users}, ProtectedFromScaleIn: new(true),
-			})
-		require.NoError(w.t, err)
-		_, err = w.table().UpdateAssignments(w.t.Context(), workers, func(seating store.Assignments) {
+		w.protect(ours, users)
+		_, err := w.table().UpdateAssignments(w.t.Context(), workers, func(seating store.Assignments) {
 			seating["a"], seating["b"] = store.Assignment{Instance: ours, Protected: true}, store.Assignment{Instance: users}
 		})
 		require.NoError(w.t, err)
@@ -67,26 +69,17 @@ func TestRollLiftsItsProtectionFromAnInstanceThatIsOutOfService(t *testing.T) {
 		t.Run(state, func(t *testing.T) {
 			t.Parallel()
 			s := steered(func(w *world) {
-				ctx, brought := w.t.Context(), []string{w.bringProtected()}
-				_, err := w.scaling().EnterStandby(ctx, &autoscaling.EnterStandbyInput{
-					AutoScalingGroupName: new(workers), InstanceIds: brought, ShouldDecrementDesiredCapacity: new(true),
-				})
-				require.NoError(w.t, err)
+				brought := w.bringProtected()
+				w.enterStandby(brought, true)
 				time.Sleep(5 * time.Second)
 				w.must("roll", "cancel")
 				time.Sleep(5 * time.Minute)
-				_, err = w.scaling().ExitStandby(ctx, &autoscaling.ExitStandbyInput{AutoScalingGroupName: new(workers), InstanceIds: brought})
-				require.NoError(w.t, err)
+				w.exitStandby(brought)
 				time.Sleep(3 * time.Minute)
-				require.False(w.t, w.cloud.Instance(brought[0]).Protected)
+				require.False(w.t, w.cloud.Instance(brought).Protected)
 			})
 			// An instance that leaves Standby is Pending only briefly, so the descriptions show that state for longer.
-			shown := sabotage{aws: func(cloud *awssim.Cloud, in *http.Request, action string) *http.Response {
-				if action != "DescribeAutoScalingGroups" {
-					return nil
-				}
-				return answer(bytes.ReplaceAll(answerTo(t, cloud, in), []byte(">Standby<"), []byte(">"+state+"<")))
-			}}
+			shown := misreport(t, describeGroups, ">Standby<", ">"+state+"<", func() bool { return true })
 			require.Empty(t, playBriefly(t, s, shown).violations)
 		})
 	}
@@ -94,20 +87,12 @@ func TestRollLiftsItsProtectionFromAnInstanceThatIsOutOfService(t *testing.T) {
 
 func TestMemberKeepsItsAssignmentUntilOurProtectionCanBeLifted(t *testing.T) {
 	var isReturning atomic.Bool
-	shown := sabotage{aws: func(cloud *awssim.Cloud, in *http.Request, action string) *http.Response {
-		if action != "DescribeAutoScalingInstances" || !isReturning.Load() {
-			return nil
-		}
-		return answer(bytes.ReplaceAll(answerTo(t, cloud, in), []byte(">InService<"), []byte(">Pending<")))
-	}}
+	shown := misreport(t, "DescribeAutoScalingInstances", ">InService<", ">Pending<", isReturning.Load)
 	direct(t, plain(), shown, func(t *testing.T, w *world) {
 		ours := w.cloud.Members(workers)[0].ID
 		isReturning.Store(true)
-		_, err := w.scaling().SetInstanceProtection(t.Context(), &autoscaling.SetInstanceProtectionInput{
-			AutoScalingGroupName: new(workers), InstanceIds: []string{ours}, ProtectedFromScaleIn: new(true),
-		})
-		require.NoError(t, err)
-		_, err = w.table().UpdateAssignments(t.Context(), workers, func(assignments store.Assignments) {
+		w.protect(ours)
+		_, err := w.table().UpdateAssignments(t.Context(), workers, func(assignments store.Assignments) {
 			assignments["a"] = store.Assignment{Instance: ours, Protected: true}
 		})
 		require.NoError(t, err)

@@ -10,7 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	"github.com/stretchr/testify/require"
 
 	"github.com/asg-drainer/asg-drainer/internal/event"
@@ -42,20 +41,19 @@ func TestReplacementThatIsUndoneKeepsAMemberThatItsQuorumNeeds(t *testing.T) {
 		members := w.cloud.Members(batch)
 		old, other := members[0].ID, serve(members[1].ID)
 		serve(old)
-		replacement := func() store.Replacement { return documents[store.Replacement](w, "replacement")[old] }
 		w.must("replace", old, "--yes")
-		added := replacement().NewID
+		added := w.replacement(old).NewID
 		serve(added)
 		other.listen(w.t, false)
 		w.kill(old)
 		w.insist(time.Second, func() error {
-			if replacement().IsOpen() {
-				return errors.New(replacement().Reason)
+			if w.replacement(old).IsOpen() {
+				return errors.New(w.replacement(old).Reason)
 			}
 			return nil
 		})
 		require.Equal(w.t, "InService", w.cloud.Instance(added).Lifecycle)
-		require.Contains(w.t, replacement().Reason, "may still be one higher than it was, since quorum pair cannot spare "+added)
+		require.Contains(w.t, w.replacement(old).Reason, "may still be one higher than it was, since quorum pair cannot spare "+added)
 	}}}
 	require.Empty(t, playBriefly(t, s, sabotage{}).violations)
 }
@@ -84,17 +82,16 @@ func TestReplacementThatIsUndoneAfterAFailedTerminationGivesTheSizeBack(t *testi
 	s := inTwoZones()
 	s.incidents = []incident{{happen: func(w *world) {
 		old := w.cloud.Members(workers)[0].ID
-		replacement := func() store.Replacement { return documents[store.Replacement](w, "replacement")[old] }
 		w.must("replace", old, "--yes")
 		w.insist(time.Second, func() error {
-			if replacement().TerminatedAt.IsZero() {
-				return errors.New(replacement().Reason)
+			if w.replacement(old).TerminatedAt.IsZero() {
+				return errors.New(w.replacement(old).Reason)
 			}
 			return nil
 		})
-		w.kill(replacement().NewID)
+		w.kill(w.replacement(old).NewID)
 		time.Sleep(10 * time.Minute)
-		require.Contains(w.t, replacement().Reason, "The group has its size back")
+		require.Contains(w.t, w.replacement(old).Reason, "The group has its size back")
 		require.Len(w.t, s.inService(w, workers, s.nodes+1), s.nodes)
 	}}}
 	var first time.Time
@@ -160,24 +157,19 @@ func TestReplacementUnmarksANewNodeThatAnotherHasTakenThePlaceOf(t *testing.T) {
 	s.block(s.apps[0])
 	acted(t, s, func(w *world) {
 		old := w.cloud.Members(workers)[0].ID
-		replacement := func() store.Replacement { return documents[store.Replacement](w, "replacement")[old] }
 		w.must("replace", old, "--yes", "--ignore-blockers")
-		w.until(func() bool { return replacement().Stage == store.Draining })
+		w.awaitStage(old, store.Draining)
 		// The first new instance stops counting, and survives. So does one that is scaled in to a warm pool.
-		first := []string{replacement().NewID}
-		_, err := w.scaling().EnterStandby(w.t.Context(), &autoscaling.EnterStandbyInput{
-			AutoScalingGroupName: new(workers), InstanceIds: first, ShouldDecrementDesiredCapacity: new(false),
-		})
-		require.NoError(w.t, err)
+		first := w.replacement(old).NewID
+		w.enterStandby(first, false)
 		time.Sleep(time.Minute)
 		w.must("replace", "--cancel", old)
 		time.Sleep(5 * time.Minute)
-		require.False(w.t, replacement().IsOpen(), replacement().Reason)
-		require.NotEqual(w.t, first[0], replacement().NewID)
-		node := w.node(w.cloud.Instance(first[0]))
+		require.False(w.t, w.replacement(old).IsOpen(), w.replacement(old).Reason)
+		require.NotEqual(w.t, first, w.replacement(old).NewID)
+		node := w.node(w.cloud.Instance(first))
 		require.Empty(w.t, node.Spec.Taints)
 		require.NotContains(w.t, node.Annotations, noScaleDown)
-		_, err = w.scaling().ExitStandby(w.t.Context(), &autoscaling.ExitStandbyInput{AutoScalingGroupName: new(workers), InstanceIds: first})
-		require.NoError(w.t, err)
+		w.exitStandby(first)
 	})
 }

@@ -37,6 +37,20 @@ func (w *world) scaling() *autoscaling.Client {
 	return autoscaling.NewFromConfig(sandbox.AWSConfig(w.cloud, awssim.Operator))
 }
 
+func (w *world) enterStandby(id string, decrement bool) {
+	_, err := w.scaling().EnterStandby(w.t.Context(), &autoscaling.EnterStandbyInput{
+		AutoScalingGroupName: new(workers), InstanceIds: []string{id}, ShouldDecrementDesiredCapacity: &decrement,
+	})
+	require.NoError(w.t, err)
+}
+
+func (w *world) exitStandby(id string) {
+	_, err := w.scaling().ExitStandby(w.t.Context(), &autoscaling.ExitStandbyInput{
+		AutoScalingGroupName: new(workers), InstanceIds: []string{id},
+	})
+	require.NoError(w.t, err)
+}
+
 func (w *world) desired(group string) int {
 	in := &autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: []string{group}}
 	out, err := w.scaling().DescribeAutoScalingGroups(w.t.Context(), in)

@@ -67,6 +67,16 @@ func stale(t *testing.T, question, freezeAt string, test func(*awssim.Cloud, *ht
 	}}
 }
 
+// misreport replaces some text in the answers to that action, while holds is true.
+func misreport(t *testing.T, action, truth, shown string, holds func() bool) sabotage {
+	return sabotage{aws: func(cloud *awssim.Cloud, in *http.Request, called string) *http.Response {
+		if called != action || !holds() {
+			return nil
+		}
+		return answer(bytes.ReplaceAll(answerTo(t, cloud, in), []byte(truth), []byte(shown)))
+	}}
+}
+
 func answer(body []byte) *http.Response {
 	return wire.Stream(http.StatusOK, io.NopCloser(bytes.NewReader(body)))
 }

@@ -45,16 +45,15 @@ func TestCancelledReplacementKeepsItsNewNodeIfTheOldOneHasASpotWarning(t *testin
 	s.block(s.apps[0])
 	acted(t, s, func(w *world) {
 		old := w.cloud.Members(workers)[0].ID
-		replacement := func() store.Replacement { return documents[store.Replacement](w, "replacement")[old] }
 		w.must("replace", old, "--yes", "--ignore-blockers")
-		w.until(func() bool { return replacement().Stage == store.Draining })
-		added := replacement().NewID
+		w.awaitStage(old, store.Draining)
+		added := w.replacement(old).NewID
 		w.warn(old)
 		w.must("replace", "--cancel", old)
 		time.Sleep(5 * time.Minute)
 		require.Equal(w.t, "InService", w.cloud.Instance(added).Lifecycle)
 		require.Empty(w.t, w.node(w.cloud.Instance(added)).Spec.Taints)
-		require.False(w.t, replacement().IsOpen(), replacement().Reason)
+		require.False(w.t, w.replacement(old).IsOpen(), w.replacement(old).Reason)
 	})
 }
 
