@@ -50,7 +50,7 @@ func (s *session) extend(ctx context.Context, a account, arguments []string) err
 // extended counts from now if the deadline has passed.
 func extended(record store.Record, by time.Duration, now time.Time) (time.Time, error) {
 	if record.Drain.DeadlineAt.IsZero() {
-		return time.Time{}, errors.New("it has no deadline yet: the deadline is set when the node first gets a turn to evict")
+		return time.Time{}, errors.New("it has no deadline yet: the deadline starts when the node gets its turn to evict")
 	}
 	// The durations are added one at a time, since their sum can overflow.
 	deadline := now.Add(max(0, record.Drain.DeadlineAt.Sub(now))).Add(by)

@@ -17,7 +17,8 @@ type Drain struct {
 	Blockers []drainstate.Blocker `json:"blockers,omitempty"`
 	// Unrecovered are the evicted workloads that were short of Ready pods when last checked.
 	Unrecovered []drainstate.Blocker `json:"unrecovered,omitempty"`
-	// DeadlineAt is set at the node's first turn. It moves only when an operator extends it or a pause ends.
+	// DeadlineAt is set at the node's first turn. It moves when an operator extends it or a pause ends, and a failed
+	// user step clears it.
 	DeadlineAt time.Time `json:"deadlineAt,omitzero"`
 	// The node's timers are paused from PausedAt until ResumedAt, while it waits for earlier nodes or for room.
 	PausedAt  time.Time `json:"pausedAt,omitzero"`

@@ -41,6 +41,13 @@ func (d *deadlines) isOverdue() bool {
 	return hasPassed(d.state.Deadline()) || (d.group.Drain.OnDeadline == config.Retain && hasPassed(d.node.mustStartAt()))
 }
 
+// startOver gives a node that is stopped a whole deadline from its next turn, unless an operator has given it more.
+func (d *deadlines) startOver() {
+	if time.Until(d.state.Deadline()) < d.group.Drain.Deadline {
+		d.state.DeadlineAt = time.Time{}
+	}
+}
+
 // waitsAreOver reports whether to skip the drain's own waits. Under hold and retain, the deadline does not end them,
 // because the machine does not have to be terminated.
 func (d *deadlines) waitsAreOver() bool {

@@ -95,9 +95,12 @@ func (s userSteps) holdIfStopped(ctx context.Context, phases []config.Phase) (ru
 	if !s.record.IsHeld() && hasLasted(stop.At, resumeLimit) {
 		return runner.Done, nil
 	}
-	if s.record.IsHeld() && s.record.Outcome == "" && s.deadlines.retain(ctx, why) {
-		s.state.Uncordon = true
-		return runner.Done, nil
+	if s.record.IsHeld() && s.record.Outcome == "" {
+		if s.deadlines.retain(ctx, why) {
+			s.state.Uncordon = true
+			return runner.Done, nil
+		}
+		s.deadlines.startOver()
 	}
 	roll, err := s.table.Roll(ctx, s.record.Group)
 	if err != nil {
