@@ -25,6 +25,8 @@ const (
 	cleanupLimit = time.Hour
 	// visibleWithin is how long EC2 may take to list a new instance. An instance that is still unknown after that is gone.
 	visibleWithin = 5 * time.Minute
+	// stopsWithin is how long we wait for an instance to stop in its warm pool. Some pools keep their instances running.
+	stopsWithin = 15 * time.Minute
 )
 
 // aftermath is the work that follows the end of the lifecycle action.
@@ -103,10 +105,15 @@ func (a aftermath) removeLeftovers(ctx context.Context) (wait runner.Wait, err e
 		// A retained node's pods keep serving for as long as the instance runs.
 		return runner.Done, a.restore(ctx)
 	}
-	if a.kind().returns {
+	// Kubernetes never replaces a StatefulSet's pod on a machine that has stopped in its warm pool, nor detaches its volume.
+	mayStopWithPods := a.record.Destination == "WarmPool" && a.state.EmptiedAt.IsZero()
+	if a.kind().returns && !mayStopWithPods {
 		return runner.Done, nil
 	}
 	if wait, err := a.awaitOff(ctx); wait != runner.Done || err != nil {
+		if keepsRunning := a.kind().returns && hasLasted(a.record.EndedAt, stopsWithin); keepsRunning {
+			wait = runner.Done
+		}
 		return wait, err
 	}
 	if err := a.node.read(ctx); err != nil {
@@ -147,7 +154,8 @@ func (a aftermath) awaitOff(ctx context.Context) (runner.Wait, error) {
 	return a.turnGuard.until(ctx, check)
 }
 
-// removeNode frees the pods and volumes, and then deletes the Node. The out-of-service taint works only while the Node exists.
+// removeNode frees the pods and volumes, and then deletes the Node unless the instance comes back. The out-of-service
+// taint works only while the Node exists.
 func (a aftermath) removeNode(ctx context.Context) (runner.Wait, error) {
 	view, err := a.node.watch(ctx)
 	if err != nil {
@@ -163,6 +171,9 @@ func (a aftermath) removeNode(ctx context.Context) (runner.Wait, error) {
 		if wait, err := a.turnGuard.until(ctx, a.checkVolumes); wait != runner.Done || err != nil || a.isTooLate() {
 			return wait, err
 		}
+	}
+	if a.kind().returns {
+		return runner.Done, nil
 	}
 	a.job.Log().Info("deleting the Node of the instance, which is off")
 	return runner.Done, cluster.DeleteNode(ctx, a.node.kube.Client, a.node.Latest())
@@ -215,11 +226,10 @@ func (a aftermath) postTerminate(ctx context.Context) (runner.Wait, error) {
 }
 
 func (a aftermath) runOnceOff(ctx context.Context) (runner.Wait, error) {
-	if !a.steps.followTermination() {
+	if !a.steps.followTermination() || a.record.Outcome == store.Retained || a.kind().returns {
 		return runner.Done, nil
 	}
-	goesOff := a.record.Outcome != store.Retained && !a.kind().returns
-	if a.state.OffAt.IsZero() && goesOff && !a.isTooLate() {
+	if a.state.OffAt.IsZero() && !a.isTooLate() {
 		if wait, err := a.awaitOff(ctx); wait != runner.Done || err != nil {
 			return wait, err
 		}

@@ -4,19 +4,24 @@ import (
 	"bytes"
 	"errors"
 	"net/http"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/asg-drainer/asg-drainer/internal/sandbox"
 	"github.com/asg-drainer/asg-drainer/internal/sandbox/awssim"
+	"github.com/asg-drainer/asg-drainer/internal/sandbox/manifest"
 	"github.com/asg-drainer/asg-drainer/internal/sandbox/wire"
 	"github.com/asg-drainer/asg-drainer/internal/store"
 )
 
-// In these tests a Node that has long been Ready loses our label, and leaves again before AWS shows it as a target.
+// These tests are about instances that come back. In the first two, a Node that has long been Ready loses our label, and
+// leaves again before AWS shows it as a target.
 
 // leaveAndReturn drains a worker that comes back, and returns it as soon as the drain has ended.
 func (w *world) leaveAndReturn() awssim.Instance {
@@ -99,4 +104,37 @@ func TestNodeThatWasPutBackWhileItsRecordCouldNotBeStoredIsSeenOutAgain(t *testi
 	})
 	require.Empty(t, result.violations)
 	require.Equal(t, 1, result.counts["ending of terminate: drained"], result.counts)
+}
+
+func TestPodsThatStopWithTheirMachineInAWarmPoolRunElsewhere(t *testing.T) {
+	s := plain()
+	s.warmPool = true
+	volume, mount := manifest.Disk("db")
+	s.others += volume + manifest.App{Name: "db", Replicas: 1, Edit: mount}.StatefulSet()
+	direct(t, s, sabotage{}, func(t *testing.T, w *world) {
+		time.Sleep(3 * time.Minute)
+		before, members := w.serving(), w.cloud.Members(workers)
+		db, err := w.kube.CoreV1().Pods("default").Get(t.Context(), "db-0", metav1.GetOptions{})
+		require.NoError(t, err)
+		at := slices.IndexFunc(members, func(i awssim.Instance) bool { return i.PrivateDNS == db.Spec.NodeName })
+		stopped, uid := members[at], w.node(members[at]).UID
+		w.protect(idsOf(slices.Delete(members, at, at+1))...)
+
+		w.must("freeze", "--for", "1h", "--reason", "to keep the pods on the node")
+		require.NoError(t, sandbox.Resize(t.Context(), w.cloud, workers, 2))
+		time.Sleep(30 * time.Second)
+		w.observer.Doom(stopped.ID)
+		w.must("release", stopped.ID, "--yes")
+		w.must("unfreeze")
+		time.Sleep(3 * time.Minute)
+		require.Contains(t, w.stored("terminate", stopped.ID), `"destination":"WarmPool"`)
+		require.Equal(t, before, w.serving())
+
+		require.NoError(t, sandbox.Resize(t.Context(), w.cloud, workers, 4))
+		time.Sleep(3 * time.Minute)
+		node := w.node(stopped)
+		require.Equal(t, uid, node.UID)
+		require.Empty(t, node.Spec.Taints)
+		require.False(t, node.Spec.Unschedulable)
+	})
 }
