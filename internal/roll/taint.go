@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,6 +13,7 @@ import (
 	"github.com/asg-drainer/asg-drainer/internal/cloud/asg"
 	"github.com/asg-drainer/asg-drainer/internal/config"
 	"github.com/asg-drainer/asg-drainer/internal/kube/cluster"
+	"github.com/asg-drainer/asg-drainer/internal/roll/drift"
 	"github.com/asg-drainer/asg-drainer/internal/store"
 )
 
@@ -57,7 +59,10 @@ func (p *pass) syncTaints(ctx context.Context) error {
 			case !isLeavingUncordoned(member, node):
 				marks.Current(node)
 			}
-			if !isOurs || !keepsVerdict(*p.rolls.Of(member.Group)) {
+			switch {
+			case isOurs && isRetainedUnproven(*p.rolls.Of(member.Group), member):
+				marks.Unhealthy(node)
+			case !isOurs || !keepsVerdict(*p.rolls.Of(member.Group)):
 				marks.Healthy(node)
 			}
 			if isOurs && joinedDuring(*p.rolls.Of(member.Group), node) && !outdated[member.InstanceID] {
@@ -78,6 +83,12 @@ func (p *pass) syncTaints(ctx context.Context) error {
 // isLeavingUncordoned is true while the group's own load balancers drain the instance, which comes before our hook.
 func isLeavingUncordoned(m asg.Member, node *corev1.Node) bool {
 	return (m.State == "Terminating" || m.State == "Terminating:Wait") && !node.Spec.Unschedulable
+}
+
+// isRetainedUnproven reports whether the instance may have a bad image that no rollback can replace. After a failed
+// step, a retained node is not cordoned.
+func isRetainedUnproven(roll store.Roll, m asg.Member) bool {
+	return m.IsRetained() && slices.Contains(roll.Unproven, drift.Runs(m))
 }
 
 // joinedDuring reports whether the Node joined during the roll. It may be empty only because its pods have not

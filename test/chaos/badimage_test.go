@@ -1,6 +1,9 @@
 package chaos
 
 import (
+	"bytes"
+	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"sync/atomic"
@@ -322,5 +325,32 @@ func TestDrainThatARollbackFreesPagesNobody(t *testing.T) {
 		for _, sent := range w.cloud.Notifications(stack + "-alerts") {
 			require.NotEqual(w.t, "page", sent.Attributes["severity"], sent.Message)
 		}
+	})
+}
+
+func TestRetainedNodeWhoseVersionIsRolledBackTakesNoPods(t *testing.T) {
+	s := sized(4, "")
+	s.onDeadline, s.stepSettings = "retain", "steps: {preDrain: [{name: check, lambda: step, timeout: 50s}]}"
+	direct(t, s, sabotage{}, func(t *testing.T, w *world) {
+		var isFixed atomic.Bool
+		var bad atomic.Pointer[awssim.Instance]
+		w.cloud.CreateFunction("step", func(_ context.Context, payload []byte, _ string) ([]byte, error) {
+			for _, m := range w.cloud.Members(workers) {
+				if !isFixed.Load() && m.Image == newImage && bytes.Contains(payload, []byte(m.ID)) {
+					bad.Store(&m)
+					return nil, errors.New("the check has failed")
+				}
+			}
+			return []byte("{}"), nil
+		})
+		w.beginRoll(newImage)
+		w.until(func() bool { return len(w.running(newImage)) > 0 })
+		s.replace(w, []awssim.Instance{{ID: w.running(newImage)[0]}})
+		w.awaitRoll(workers, store.Failed)
+		isFixed.Store(true)
+		w.must("roll", "rollback", workers, "--wait")
+		time.Sleep(3 * time.Minute)
+		require.Equal(t, "Terminating:Retained", w.cloud.Instance(bad.Load().ID).Lifecycle)
+		require.Contains(t, fmt.Sprint(w.node(*bad.Load()).Spec.Taints), "NoSchedule")
 	})
 }
