@@ -111,15 +111,15 @@ func (a aftermath) removeLeftovers(ctx context.Context) (wait runner.Wait, err e
 		return runner.Done, nil
 	}
 	if wait, err := a.awaitOff(ctx); wait != runner.Done || err != nil {
-		if keepsRunning := a.kind().returns && hasLasted(a.record.EndedAt, stopsWithin); keepsRunning {
-			wait = runner.Done
-		}
-		return wait, err
+		return a.unlessItKeepsRunning(wait), err
 	}
 	if err := a.node.read(ctx); err != nil {
 		return runner.Done, err
 	}
-	if a.node.Latest() != nil {
+	if node := a.node.Latest(); node != nil && a.kind().returns && cluster.IsReporting(node) {
+		// The instance may have left its pool again, which EC2 can take a while to show.
+		return a.unlessItKeepsRunning(pollSince(a.record.EndedAt, "the stopped instance's kubelet to go silent")), nil
+	} else if node != nil {
 		return a.removeNode(ctx)
 	}
 	mayHaveOrphans := a.record.Outcome != store.Drained || len(a.state.Volumes) > 0
@@ -127,6 +127,14 @@ func (a aftermath) removeLeftovers(ctx context.Context) (wait runner.Wait, err e
 		return runner.Done, drain.FreeOrphans(ctx, a.node.kube.Client, a.record.InstanceID, a.record.Node.Name)
 	}
 	return runner.Done, nil
+}
+
+// unlessItKeepsRunning ends the wait for an instance that has not stopped in its warm pool, or is back in service.
+func (a aftermath) unlessItKeepsRunning(wait runner.Wait) runner.Wait {
+	if a.kind().returns && hasLasted(a.record.EndedAt, stopsWithin) {
+		return runner.Done
+	}
+	return wait
 }
 
 // awaitOff waits for EC2 to report the instance off. It keeps the invocation only while it holds a turn that may be

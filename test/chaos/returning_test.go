@@ -106,26 +106,37 @@ func TestNodeThatWasPutBackWhileItsRecordCouldNotBeStoredIsSeenOutAgain(t *testi
 	require.Equal(t, 1, result.counts["ending of terminate: drained"], result.counts)
 }
 
-func TestPodsThatStopWithTheirMachineInAWarmPoolRunElsewhere(t *testing.T) {
+// releaseIntoWarmPool sends the worker that has the pod db-0 to its warm pool undrained.
+func (w *world) releaseIntoWarmPool() awssim.Instance {
+	members := w.cloud.Members(workers)
+	db, err := w.kube.CoreV1().Pods("default").Get(w.t.Context(), "db-0", metav1.GetOptions{})
+	require.NoError(w.t, err)
+	at := slices.IndexFunc(members, func(i awssim.Instance) bool { return i.PrivateDNS == db.Spec.NodeName })
+	leaving := members[at]
+	w.protect(idsOf(slices.Delete(members, at, at+1))...)
+	w.must("freeze", "--for", "1h", "--reason", "to keep the pods on the node")
+	require.NoError(w.t, sandbox.Resize(w.t.Context(), w.cloud, workers, 2))
+	time.Sleep(30 * time.Second)
+	w.observer.Doom(leaving.ID)
+	w.must("release", leaving.ID, "--yes")
+	w.must("unfreeze")
+	return leaving
+}
+
+func withDiskAndWarmPool() *scenario {
 	s := plain()
 	s.warmPool = true
 	volume, mount := manifest.Disk("db")
 	s.others += volume + manifest.App{Name: "db", Replicas: 1, Edit: mount}.StatefulSet()
-	direct(t, s, sabotage{}, func(t *testing.T, w *world) {
-		time.Sleep(3 * time.Minute)
-		before, members := w.serving(), w.cloud.Members(workers)
-		db, err := w.kube.CoreV1().Pods("default").Get(t.Context(), "db-0", metav1.GetOptions{})
-		require.NoError(t, err)
-		at := slices.IndexFunc(members, func(i awssim.Instance) bool { return i.PrivateDNS == db.Spec.NodeName })
-		stopped, uid := members[at], w.node(members[at]).UID
-		w.protect(idsOf(slices.Delete(members, at, at+1))...)
+	return s
+}
 
-		w.must("freeze", "--for", "1h", "--reason", "to keep the pods on the node")
-		require.NoError(t, sandbox.Resize(t.Context(), w.cloud, workers, 2))
-		time.Sleep(30 * time.Second)
-		w.observer.Doom(stopped.ID)
-		w.must("release", stopped.ID, "--yes")
-		w.must("unfreeze")
+func TestPodsThatStopWithTheirMachineInAWarmPoolRunElsewhere(t *testing.T) {
+	direct(t, withDiskAndWarmPool(), sabotage{}, func(t *testing.T, w *world) {
+		time.Sleep(3 * time.Minute)
+		before := w.serving()
+		stopped := w.releaseIntoWarmPool()
+		uid := w.node(stopped).UID
 		time.Sleep(3 * time.Minute)
 		require.Contains(t, w.stored("terminate", stopped.ID), `"destination":"WarmPool"`)
 		require.Equal(t, before, w.serving())
@@ -136,5 +147,31 @@ func TestPodsThatStopWithTheirMachineInAWarmPoolRunElsewhere(t *testing.T) {
 		require.Equal(t, uid, node.UID)
 		require.Empty(t, node.Spec.Taints)
 		require.False(t, node.Spec.Unschedulable)
+	})
+}
+
+func TestPodsStayOnAMachineThatIsBackFromItsWarmPoolButLooksStopped(t *testing.T) {
+	var isBack atomic.Bool
+	watch := misreport(t, "DescribeInstances", ">running<", ">stopped<", isBack.Load)
+	var isClusterAway atomic.Bool
+	watch.kubernetes = func(*http.Request, wire.Kubernetes) *http.Response {
+		if isClusterAway.Load() {
+			return wire.Status(apierrors.NewServiceUnavailable("injected"))
+		}
+		return nil
+	}
+	direct(t, withDiskAndWarmPool(), watch, func(t *testing.T, w *world) {
+		time.Sleep(3 * time.Minute)
+		returning := w.releaseIntoWarmPool()
+		isClusterAway.Store(true)
+		w.until(func() bool { return w.cloud.Instance(returning.ID).Lifecycle == "Warmed:Stopped" })
+		require.NoError(t, sandbox.Resize(t.Context(), w.cloud, workers, 4))
+		time.Sleep(2 * time.Minute)
+		isBack.Store(true)
+		isClusterAway.Store(false)
+		time.Sleep(2 * time.Minute)
+		db, err := w.kube.CoreV1().Pods("default").Get(t.Context(), "db-0", metav1.GetOptions{})
+		require.NoError(t, err)
+		require.Equal(t, returning.PrivateDNS, db.Spec.NodeName)
 	})
 }

@@ -133,7 +133,7 @@ func (o *Observer) judgeRemoval(in *http.Request, r wire.Kubernetes, pod *corev1
 	instance, name := o.cloud.InstanceNamed(pod.Spec.NodeName), pod.Namespace+"/"+pod.Name
 	defer o.lock()()
 	o.evictedAt = time.Now()
-	if instance.Power == "terminated" {
+	if instance.Power == "terminated" || instance.Power == "stopped" {
 		return
 	}
 	o.judgeJob(pod, instance)
