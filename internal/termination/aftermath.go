@@ -25,8 +25,6 @@ const (
 	cleanupLimit = time.Hour
 	// visibleWithin is how long EC2 may take to list a new instance. An instance that is still unknown after that is gone.
 	visibleWithin = 5 * time.Minute
-	// stopsWithin is how long we wait for an instance to stop in its warm pool. Some pools keep their instances running.
-	stopsWithin = 15 * time.Minute
 )
 
 // aftermath is the work that follows the end of the lifecycle action.
@@ -105,21 +103,16 @@ func (a aftermath) removeLeftovers(ctx context.Context) (wait runner.Wait, err e
 		// A retained node's pods keep serving for as long as the instance runs.
 		return runner.Done, a.restore(ctx)
 	}
-	// Kubernetes never replaces a StatefulSet's pod on a machine that has stopped in its warm pool, nor detaches its volume.
-	mayStopWithPods := a.record.Destination == "WarmPool" && a.state.EmptiedAt.IsZero()
-	if a.kind().returns && !mayStopWithPods {
-		return runner.Done, nil
+	if a.kind().returns {
+		return a.freeStoppedPods(ctx)
 	}
 	if wait, err := a.awaitOff(ctx); wait != runner.Done || err != nil {
-		return a.unlessItKeepsRunning(wait), err
+		return wait, err
 	}
 	if err := a.node.read(ctx); err != nil {
 		return runner.Done, err
 	}
-	if node := a.node.Latest(); node != nil && a.kind().returns && cluster.IsReporting(node) {
-		// The instance may have left its pool again, which EC2 can take a while to show.
-		return a.unlessItKeepsRunning(pollSince(a.record.EndedAt, "the stopped instance's kubelet to go silent")), nil
-	} else if node != nil {
+	if a.node.Latest() != nil {
 		return a.removeNode(ctx)
 	}
 	mayHaveOrphans := a.record.Outcome != store.Drained || len(a.state.Volumes) > 0
@@ -127,14 +120,6 @@ func (a aftermath) removeLeftovers(ctx context.Context) (wait runner.Wait, err e
 		return runner.Done, drain.FreeOrphans(ctx, a.node.kube.Client, a.record.InstanceID, a.record.Node.Name)
 	}
 	return runner.Done, nil
-}
-
-// unlessItKeepsRunning ends the wait for an instance that has not stopped in its warm pool, or is back in service.
-func (a aftermath) unlessItKeepsRunning(wait runner.Wait) runner.Wait {
-	if a.kind().returns && hasLasted(a.record.EndedAt, stopsWithin) {
-		return runner.Done
-	}
-	return wait
 }
 
 // awaitOff waits for EC2 to report the instance off. It keeps the invocation only while it holds a turn that may be
@@ -162,8 +147,7 @@ func (a aftermath) awaitOff(ctx context.Context) (runner.Wait, error) {
 	return a.turnGuard.until(ctx, check)
 }
 
-// removeNode frees the pods and volumes, and then deletes the Node unless the instance comes back. The out-of-service
-// taint works only while the Node exists.
+// removeNode frees the pods and volumes, and then deletes the Node. The out-of-service taint works only while the Node exists.
 func (a aftermath) removeNode(ctx context.Context) (runner.Wait, error) {
 	view, err := a.node.watch(ctx)
 	if err != nil {
@@ -179,9 +163,6 @@ func (a aftermath) removeNode(ctx context.Context) (runner.Wait, error) {
 		if wait, err := a.turnGuard.until(ctx, a.checkVolumes); wait != runner.Done || err != nil || a.isTooLate() {
 			return wait, err
 		}
-	}
-	if a.kind().returns {
-		return runner.Done, nil
 	}
 	a.job.Log().Info("deleting the Node of the instance, which is off")
 	return runner.Done, cluster.DeleteNode(ctx, a.node.kube.Client, a.node.Latest())
@@ -234,10 +215,10 @@ func (a aftermath) postTerminate(ctx context.Context) (runner.Wait, error) {
 }
 
 func (a aftermath) runOnceOff(ctx context.Context) (runner.Wait, error) {
-	if !a.steps.followTermination() || a.record.Outcome == store.Retained || a.kind().returns {
+	if !a.steps.followTermination() {
 		return runner.Done, nil
 	}
-	if a.state.OffAt.IsZero() && !a.isTooLate() {
+	if a.state.OffAt.IsZero() && a.record.Outcome != store.Retained && !a.isTooLate() {
 		if wait, err := a.awaitOff(ctx); wait != runner.Done || err != nil {
 			return wait, err
 		}

@@ -49,7 +49,7 @@ func (s userSteps) needTurn() bool {
 // followTermination reports whether there is anything to do once the instance is off.
 func (s userSteps) followTermination() bool {
 	hasWork := s.interval > 0 || s.runs.ArePending(config.PostTerminate)
-	return !s.kind().isVoluntary && !s.runs.AreFinished() && hasWork
+	return !s.kind().isVoluntary && !s.kind().returns && !s.runs.AreFinished() && hasWork
 }
 
 func (s userSteps) phase(phases ...config.Phase) stepFunc {

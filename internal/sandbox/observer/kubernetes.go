@@ -102,7 +102,7 @@ func (o *Observer) judgeNodeWrite(in *http.Request, r wire.Kubernetes, node *cor
 	marks := says(`"unschedulable":true`) || says(corev1.LabelNodeExcludeBalancers+`":"true"`)
 	switch {
 	case instance.Power == "terminated", instance.Power == "shutting-down" && o.asleep[instance.ID]:
-	case r.Verb == "delete", says(corev1.TaintNodeOutOfService) && instance.Power != "stopped":
+	case r.Verb == "delete", says(corev1.TaintNodeOutOfService):
 		o.breach(ProveLive, "gave up the Node of "+instance.ID+", which is "+instance.Power)
 	case marks && !o.isProved(in, instance):
 		o.breach(ProveLive, "marked the Node of "+instance.ID+" with no proof of its termination")
