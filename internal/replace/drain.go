@@ -85,13 +85,10 @@ func (s *step) awaitDrain(ctx context.Context) error {
 }
 
 func waitingForDrain(record store.Record) string {
-	switch {
-	case record.Waiting != "":
-		return "waiting for its drain: " + strings.ReplaceAll(record.Waiting, "\n", "; ")
-	case record.Step != "":
-		return "waiting for its drain: it is at the step " + record.Step
+	if record.Waiting == "" {
+		return "waiting for the drainer to finish"
 	}
-	return "waiting for its drain: it has just begun"
+	return "waiting for its drain: " + strings.ReplaceAll(record.Waiting, "\n", "; ")
 }
 
 // stop halts the drain and leaves the Node cordoned. An operator decides whether to continue or undo.

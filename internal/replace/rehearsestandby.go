@@ -48,7 +48,7 @@ func (r *rehearsal) tryStandby(ctx context.Context, check string, a action) (wai
 		return "", err
 	}
 	if _, err = r.perform(ctx, a); asg.RefusalOf(err) == "" {
-		return "waiting for the group to show the change", err
+		return "testing Standby: waiting for the group to move the instance", err
 	}
 	r.judge(check, false, asg.Legible(err.Error()))
 	return "", r.enter(ctx, store.Terminating, "")
