@@ -76,7 +76,7 @@ func (l *launch) attachOnce(ctx context.Context) (waiting string, err error) {
 		}
 	}
 	if !set.HasHolder(id) {
-		if waiting, err := l.Mover.Prepare(ctx, l.settings, set); waiting != "" || err != nil {
+		if waiting, err := l.Mover.Prepare(ctx, l.settings, set, id); waiting != "" || err != nil {
 			state.FreeAt = time.Time{}
 			return waiting, err
 		}
@@ -98,7 +98,7 @@ func (l *launch) attachOnce(ctx context.Context) (waiting string, err error) {
 		if slices.Contains(state.Asked, item.ID) {
 			waiting = item.ID + " is free again, although its attachment was accepted" + item.KMSHint()
 		}
-		err := l.Volumes.Attach(ctx, item, id, l.machine.FreeDeviceIndex)
+		err := l.Mover.Attach(ctx, l.settings, item, id, l.machine.FreeDeviceIndex)
 		switch _, refused := errors.AsType[volume.Refusal](err); {
 		case refused:
 			return "", err

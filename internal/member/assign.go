@@ -182,7 +182,7 @@ func (s *assigner) assignToSpare(ctx context.Context, slot string, set volume.Se
 		s.isMoving = s.isMoving || isRecent
 		return strings.Join(set.IDs(), ", ") + " to be detached", nil
 	}
-	if waiting, err := s.Prepare(ctx, s.settings, set); waiting != "" || err != nil {
+	if waiting, err := s.Prepare(ctx, s.settings, set, ""); waiting != "" || err != nil {
 		s.isMoving = s.isMoving || isRecent
 		return waiting, err
 	}
@@ -228,7 +228,7 @@ func (s *assigner) attach(ctx context.Context, set volume.Set, id string) (waiti
 			waiting = cmp.Or(waiting, item.ID+" to be attached to "+id+item.KMSHint())
 		}
 		if item.Free {
-			if err := s.Volumes.Attach(ctx, item, id, s.machines[id].FreeDeviceIndex); err != nil {
+			if err := s.Attach(ctx, s.settings, item, id, s.machines[id].FreeDeviceIndex); err != nil {
 				waiting = err.Error()
 			}
 		}

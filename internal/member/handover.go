@@ -28,9 +28,9 @@ const (
 	snapshotPatience = 30 * time.Second
 )
 
-// Prepare takes the snapshots of a set that no instance holds. Call it before attaching any of the set. It returns what
-// it is waiting for, or "".
-func (m Mover) Prepare(ctx context.Context, settings config.Group, set volume.Set) (waiting string, err error) {
+// Prepare takes the snapshots of a set that no instance holds. Call it before attaching any of the set to the
+// instance, which is "" if it has yet to be chosen. It returns what it is waiting for, or "".
+func (m Mover) Prepare(ctx context.Context, settings config.Group, set volume.Set, instance string) (waiting string, err error) {
 	name := config.MemberName(settings.Name, set[0].Slot)
 	restore, err := m.Table.Restore(ctx, name)
 	if err != nil {
@@ -45,7 +45,7 @@ func (m Mover) Prepare(ctx context.Context, settings config.Group, set volume.Se
 	if settings.Attachments.KeepSnapshots == 0 {
 		return "", nil
 	}
-	handover, err := m.begin(ctx, name)
+	handover, err := m.begin(ctx, name, instance)
 	if handover.Token == "" {
 		return handover.Last.Instance + ", which has just been given the volumes, to be off", err
 	}
@@ -74,9 +74,13 @@ func withLatestData(item volume.Item, restore store.Restore, handover store.Hand
 
 // begin starts a handover by giving it a token. It sets no token if the volumes may only appear free, because EC2's
 // reading may predate the last handover.
-func (m Mover) begin(ctx context.Context, member string) (store.Handover, error) {
+func (m Mover) begin(ctx context.Context, member, instance string) (store.Handover, error) {
 	knownOff := ""
 	open := func(h *store.Handover) {
+		if h.To != "" && h.To != instance {
+			// Another instance was given a volume, and may have written to it since the snapshot.
+			*h = store.Handover{Last: store.Arrival{Instance: h.To, At: time.Now()}}
+		}
 		if h.Token == "" && (h.Last.Instance == knownOff || time.Since(h.Last.At) > 2*asg.StaleReads) {
 			h.Token, h.Since = rand.Text(), time.Now()
 		}
@@ -90,6 +94,23 @@ func (m Mover) begin(ctx context.Context, member string) (store.Handover, error)
 	}
 	knownOff = handover.Last.Instance
 	return m.Table.UpdateHandover(ctx, member, open)
+}
+
+// Attach asks EC2 to attach the item, and notes the instance in the handover, in case it never gets as far as Finish.
+func (m Mover) Attach(ctx context.Context, settings config.Group, item volume.Item, instance string, deviceIndex int32) error {
+	err := m.Volumes.Attach(ctx, item, instance, deviceIndex)
+	if err != nil || item.Device == "" || settings.Attachments.KeepSnapshots == 0 {
+		return err
+	}
+	_, err = m.Table.UpdateHandover(ctx, config.MemberName(settings.Name, item.Slot), func(h *store.Handover) {
+		if h.Token != "" {
+			h.To = instance
+		}
+	})
+	if err != nil {
+		m.Log.Warn("could not record an attachment in the member's handover", "instance", instance, "error", err)
+	}
+	return nil
 }
 
 // Finish ends the handover, once the whole set is attached to its new instance.

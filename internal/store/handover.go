@@ -12,6 +12,8 @@ type Handover struct {
 	// termination began.
 	From string `json:"from,omitempty"`
 	Well bool   `json:"well,omitempty"`
+	// To is the instance that has been given one of the volumes.
+	To string `json:"to,omitempty"`
 	// Token is put in the snapshots' tags to detect repeats, since CreateSnapshot has no idempotency token.
 	Token string    `json:"token,omitempty"`
 	Since time.Time `json:"since,omitzero"`

@@ -105,3 +105,27 @@ func TestInstanceWhoseMessageIsLostStillCountsAsBoundForTheWarmPool(t *testing.T
 		require.NotEmpty(t, w.anyTermination(func(r store.Record) bool { return r.Destination == "WarmPool" }))
 	})
 }
+
+func TestVolumeGetsAnotherSnapshotAfterAnInstanceThatWasNeverSeenToHaveIt(t *testing.T) {
+	s := plain()
+	s.snapshots = 2
+	var isAttached, isGone atomic.Bool
+	s.incidents = []incident{{after: 70 * time.Second, happen: func(w *world) {
+		s.replaceMembers(w)
+		w.until(isAttached.Load)
+		time.Sleep(10 * time.Second)
+		for _, instance := range w.cloud.Members("member-a") {
+			w.kill(instance.ID)
+		}
+		isGone.Store(true)
+		w.until(func() bool { return len(w.cloud.Calls("AttachVolume")) == 2 })
+		require.Len(w.t, w.cloud.Calls("CreateSnapshot"), 2)
+	}}}
+	requireEnding(t, s, "terminate: drained", func(cloud *awssim.Cloud, in *http.Request, action string) *http.Response {
+		if action == "DescribeVolumes" && isAttached.Load() && !isGone.Load() {
+			return cloud.Refusal(in, http.StatusBadRequest, "NotSent")
+		}
+		isAttached.CompareAndSwap(false, action == "AttachVolume")
+		return nil
+	})
+}
