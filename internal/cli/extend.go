@@ -49,6 +49,9 @@ func (s *session) extend(ctx context.Context, a account, arguments []string) err
 
 // extended counts from now if the deadline has passed.
 func extended(record store.Record, by time.Duration, now time.Time) (time.Time, error) {
+	if step := record.Drain.FailedStep; step != "" && record.Drain.DeadlineAt.IsZero() {
+		return time.Time{}, fmt.Errorf("its failed step %s holds it with no deadline; drainctl retry starts a new one", step)
+	}
 	if record.Drain.DeadlineAt.IsZero() {
 		return time.Time{}, errors.New("it has no deadline yet: the deadline starts when the node gets its turn to evict")
 	}

@@ -26,6 +26,7 @@ func TestNodeWhoseStepIsRetriedLateGetsAWholeDeadline(t *testing.T) {
 				leaving := w.cloud.Members(workers)[:1]
 				s.replace(w, leaving)
 				time.Sleep(s.deadline() + 10*time.Minute)
+				require.Contains(t, w.refused("extend", leaving[0].ID, "1h"), "its failed step preDrain/check")
 				w.must("retry", leaving[0].ID)
 				time.Sleep(2 * time.Minute)
 				require.EqualValues(t, 2, calls.Load())
