@@ -128,3 +128,14 @@ func TestBlueGreenRollSaysWhyItLeavesANodeThatAnOperatorHasDrained(t *testing.T)
 		w.requireRolled(4)
 	})
 }
+
+func TestBlueGreenRollReplacesANodeWhoseDrainIsUndoneAsItSettles(t *testing.T) {
+	acted(t, blueGreen(""), func(w *world) {
+		kept := w.cloud.Members(workers)[0].ID
+		w.must("drain", kept, "--yes", "--wait")
+		w.beginRoll(newImage)
+		w.insist(2*time.Second, func() error { return w.unless(w.roll(workers).State == store.Settling) })
+		w.must("drain", "--undo", kept)
+		w.requireRolled(4)
+	})
+}

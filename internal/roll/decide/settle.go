@@ -54,10 +54,23 @@ func (s *Step) settle(ctx context.Context) error {
 		}
 	}
 	replacements, err := s.Replacements(ctx)
-	if err == nil {
+	switch {
+	case err != nil:
+	case s.canChooseAgain(plan, replacements):
+		s.Move(Freed, "")
+	default:
 		s.end(plan, pointedAt, replacements)
 	}
 	return err
+}
+
+// canChooseAgain reports whether an operator has undone the drain of an outdated node, which a blue-green roll could
+// not choose until then.
+func (s *Step) canChooseAgain(plan drift.Plan, replacements []store.Replacement) bool {
+	return s.Roll.IsReplacing && plan.Target == s.Roll.Target && slices.ContainsFunc(replacements, func(r store.Replacement) bool {
+		isUndone := r.Cause == store.ForDrain && !r.IsOpen()
+		return isUndone && s.Group().Member(r.InstanceID).State == "InService" && slices.Contains(admin.IDs(plan.Outdated()), r.InstanceID)
+	})
 }
 
 // whyUnsettled names an old instance that is still on its way out.

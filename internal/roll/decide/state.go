@@ -21,6 +21,7 @@ const (
 	Paused        Cause = "it is to choose no further node for now"
 	Unpaused      Cause = "its pause is over"
 	NothingToDo   Cause = "no instance is left to choose"
+	Freed         Cause = "an instance that it had to leave can now be chosen"
 	AllReplaced   Cause = "every instance is current"
 	SomeLeft      Cause = "outdated instances are left"
 	Failure       Cause = "something has failed"
@@ -50,6 +51,8 @@ func next(roll store.Roll, why Cause) (to store.RollState, moves bool) {
 		return store.Starting, in(store.Paused)
 	case NothingToDo:
 		return store.Settling, in(store.Starting, store.Refreshing)
+	case Freed:
+		return store.Starting, in(store.Settling)
 	case AllReplaced:
 		return store.Succeeded, in(store.Settling)
 	case SomeLeft:

@@ -13,7 +13,8 @@ import (
 var (
 	noon   = time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
 	causes = []Cause{
-		Requested, Resumed, Reached, WorkRunning, Paused, Unpaused, NothingToDo, AllReplaced, SomeLeft, Failure, Cancellation, AnotherFailed,
+		Requested, Resumed, Reached, WorkRunning, Paused, Unpaused, NothingToDo, Freed,
+		AllReplaced, SomeLeft, Failure, Cancellation, AnotherFailed,
 	}
 )
 
