@@ -81,7 +81,7 @@ func (s *scenario) open(t *testing.T, seed uint64, on stage) (*world, config.Con
 		Allowances: s.allowances(), Patience: s.recoveryTimeout(),
 		Stack: cfg.StackName(), Groups: cfg.GroupNames(), Deadline: s.deadline(), OnDeadline: s.onDeadline,
 		MaxConcurrent: s.maxConcurrent, Silence: 8 * max(on.unit, 15*time.Second), Sweep: on.unit,
-		Spares: s.spares, Snapshots: s.snapshots, Lone: []string{"db", "job", "report", "agent"},
+		Spares: s.spares, Snapshots: s.snapshots, Lone: []string{"db", "job", "report", "agent", "solo"},
 		Replicas: s.replicas(), Jobs: s.jobs, HasSteps: s.stepSettings != "",
 		TargetGroup: targetGroup, Departure: s.departure(), AutoRoll: s.autoRoll,
 	}
@@ -179,6 +179,7 @@ func (s *scenario) awaitQuiet(w *world, on stage) (unfinished []string) {
 			busyAt = time.Now()
 			s.tend(w)
 		}
+		s.removeCrashingNodes(w)
 	}
 	return unfinished
 }

@@ -16,7 +16,11 @@ import (
 	"github.com/asg-drainer/asg-drainer/internal/store"
 )
 
-const unattendedImage = "an unattended bad image"
+const (
+	unattendedImage = "an unattended bad image"
+	// Only the seeds on the real control plane have these.
+	surges, podTargets = "surges", "ip targets"
+)
 
 var featureNames = []string{
 	"auto", "waiting for room", "CSI volumes", "load balancers", "warm pools", "user steps", "odd workloads", "webhooks",
@@ -24,6 +28,7 @@ var featureNames = []string{
 	"freeze", "pause", "cancel", "rollback", "extend", "release", "replace", "retry", "drain", "--wait",
 	"blue-green", "automatic rollback", unattendedImage, "alarms", "maximum age", "notices", "own load balancer",
 	"Jobs", "DaemonSets", "autoscaler", "two operators", "re-point", "a replaced group", "rebalancing", "failed launches",
+	"local volumes", "windows", surges, podTargets,
 }
 
 // exercised goes by what the run has left behind, since a feature that was set up may never have come into play.
@@ -76,6 +81,9 @@ func (s *scenario) exercised(w *world) []string {
 		"rebalancing":        slices.ContainsFunc(w.cloud.Actions(), evensZones),
 		"failed launches":    w.hasFailedLaunch(),
 		"Jobs":               logged("default/report"),
+		"local volumes":      logged("default/cache"),
+		"windows":            logged("roll.window"),
+		podTargets:           slices.ContainsFunc(w.cloud.Calls("DescribeTargetHealth"), func(c awssim.Call) bool { return c.Mentions("k8s-") }),
 	}
 	return slices.DeleteFunc(slices.Clone(featureNames), func(name string) bool {
 		_, seen := w.seen.Load(name)
@@ -118,10 +126,11 @@ func (c coverage) add(exercised []string) {
 func neverMeet(one, other string) bool {
 	awake := []string{
 		"upgrade", "freeze", "pause", "cancel", "rollback", "extend", "release", "replace", "retry", "drain", "--wait", "alarms",
-		"maximum age", "two operators", "re-point",
+		"maximum age", "two operators", "re-point", "local volumes", "windows",
 	}
 	others := [][2]string{{"upgrade", "own load balancer"}, {"upgrade", "maximum age"}, {"rebalancing", "warm pools"}}
-	return (one == unattendedImage && slices.Contains(awake, other)) || slices.Contains(others, [2]string{one, other})
+	isRealOnly := one == surges || one == podTargets
+	return isRealOnly || (one == unattendedImage && slices.Contains(awake, other)) || slices.Contains(others, [2]string{one, other})
 }
 
 func (c coverage) holes() (pairs [][2]string) {

@@ -28,7 +28,7 @@ type features struct {
 	warmPool, workerMembers, heals, spares, upgrades, stepsFail, rollsMembers bool
 	snapshots, batchNodes                                                     int
 	groupSettings, rollSettings, stepSettings                                 string
-	heedsNotices                                                              bool
+	heedsNotices, surges                                                      bool
 	// age is that of the first workers. registration gives their group a target group of its own.
 	age, registration, warmup time.Duration
 	// zones are those of the workers, if they have several.
@@ -60,12 +60,21 @@ func (s *scenario) addFeatures(on stage) {
 		maybe(add)
 	}
 	if !s.isAsleep {
-		for _, add := range append(s.operatorActs(), s.addRepointing, s.addAlarm, s.addMaxAge) {
+		for _, add := range append(s.operatorActs(), s.addRepointing, s.addAlarm, s.addMaxAge, s.addLocalVolume) {
 			maybe(add)
 		}
 	}
-	// The stored records have the times of the fake clock.
-	if !on.isReal {
+	if on.isReal {
+		// The model of Kubernetes has no rollouts and no custom resources. Only twenty seeds run here, so half get these.
+		if s.random.IntN(2) == 0 {
+			s.addSurge()
+			s.addPodTargets()
+		}
+	} else {
+		// Stored records and roll windows have the times of the fake clock.
+		if !s.isAsleep {
+			maybe(s.addWindow)
+		}
 		maybe(s.addUpgrade)
 		s.neglect = pick(s.random, 0, 0, 0, 0, 0, 0, 0, 20*s.unit)
 	}
@@ -298,4 +307,10 @@ func (s *scenario) addAlarm() {
 func (s *scenario) addMaxAge() {
 	// Only an operator starts a roll to a bad image.
 	s.autoRoll, s.age, s.workersRoll = !s.hasBadImage, 48*time.Hour, "maxAge: 24h, "
+}
+
+// addWindow has roll.window close for the last four minutes of every ten.
+func (s *scenario) addWindow() {
+	s.addRoll()
+	s.autoRoll, s.workersRoll = !s.hasBadImage, s.workersRoll+`window: {cron: "*/10 * * * *", duration: 6m}, `
 }

@@ -218,7 +218,8 @@ func (s *scenario) unblock(w *world) {
 		s.scaleOut(w)
 	}
 	for group, roll := range documents[store.Roll](w, "group-roll") {
-		if verb := map[store.Pause]string{store.PausedForOperator: "resume", store.PausedForPromotion: "promote"}[roll.PausedFor]; verb != "" {
+		verbs := map[store.Pause]string{store.PausedForOperator: "resume", store.PausedForWindow: "resume", store.PausedForPromotion: "promote"}
+		if verb := verbs[roll.PausedFor]; verb != "" {
 			w.drainctl("roll", verb, group)
 		}
 	}
@@ -243,9 +244,12 @@ func (s *scenario) tend(w *world) {
 			_ = w.drainctl("roll", "resume", r.Group).succeeded || w.drainctl("roll", "cancel", r.Group).succeeded
 		}
 	}
-	// The budgets keep their crashing pods from being evicted.
+}
+
+// removeCrashingNodes kills the nodes whose pods crash, since their budgets keep those pods from being evicted.
+func (s *scenario) removeCrashingNodes(w *world) {
 	for _, m := range w.cloud.Members(workers) {
-		if m.Image == awssim.CrashingImage && m.Power == "running" && !strings.HasPrefix(m.Lifecycle, "Pending") {
+		if !s.isAsleep && m.Image == awssim.CrashingImage && m.Power == "running" && !strings.HasPrefix(m.Lifecycle, "Pending") {
 			w.kill(m.ID)
 		}
 	}

@@ -9,6 +9,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/asg-drainer/asg-drainer/internal/sandbox/awssim"
@@ -72,6 +74,15 @@ func TestObserverCatchesEachOutcomeBeingMissed(t *testing.T) {
 			return wire.JSON(http.StatusOK, batchv1.Job{
 				TypeMeta: metav1.TypeMeta{APIVersion: "batch/v1", Kind: "Job"}, Spec: batchv1.JobSpec{BackoffLimit: new(int32(6))},
 			})
+		}}},
+		"overlooks a local volume": {"was lost, and nobody had accepted that", func(s *scenario) {
+			s.addLocalVolume()
+			s.neglect = 5 * time.Minute
+		}, sabotage{kubernetes: func(_ *http.Request, r wire.Kubernetes) *http.Response {
+			if r.Resource != "persistentvolumeclaims" {
+				return nil
+			}
+			return wire.Status(apierrors.NewNotFound(corev1.Resource(r.Resource), r.Name))
 		}}},
 		"calls a replacement done that has just begun": {"succeeded, but i-", onFirstWorker("replace"), storeAs("booting", "succeeded")},
 		"calls a node drained that has its pods":       {"still runs there", onFirstWorker("drain"), storeAs("draining", "drained")},

@@ -154,6 +154,9 @@ func (s *scenario) replicas() map[string]int {
 		replicas[app.Name] = app.Replicas
 	}
 	delete(replicas, "large")
+	if s.surges {
+		replicas["solo"] = 1
+	}
 	return replicas
 }
 

@@ -60,7 +60,7 @@ func (c *Cluster) RoundTrip(in *http.Request) (*http.Response, error) {
 		return wire.Status(apierrors.NewConflict(about, r.Name, errors.New("a precondition failed"))), nil
 	case r.Verb == "patch" && r.Resource == "nodes":
 		return c.patchNode(found, r.Body)
-	case r.Verb == "delete" && (r.Resource == "nodes" || r.Resource == "volumeattachments"):
+	case r.Verb == "delete" && slices.Contains([]string{"nodes", "volumeattachments", "persistentvolumeclaims"}, r.Resource):
 		c.remove(found)
 	case r.Verb == "evict" && !c.mayEvict(found.(*corev1.Pod)):
 		refusal := apierrors.NewTooManyRequests("Cannot evict pod as it would violate the pod's disruption budget.", 0)

@@ -8,12 +8,9 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/intstr"
-
-	"github.com/asg-drainer/asg-drainer/internal/sandbox/kubelet"
 )
 
 // App is a workload whose pods are labelled app=Name, in the default namespace.
@@ -153,24 +150,4 @@ func (a App) budget(name string, spec policyv1.PodDisruptionBudgetSpec) string {
 	return render(&policyv1.PodDisruptionBudget{
 		TypeMeta: kind("policy/v1", "PodDisruptionBudget"), ObjectMeta: App{Name: name}.meta(), Spec: spec,
 	})
-}
-
-// Disk is a CSI volume and its claim, both of that name, and the change that mounts it in a pod.
-func Disk(name string) (manifests string, mount func(*corev1.PodSpec)) {
-	size := corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}
-	modes := []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}
-	source := corev1.PersistentVolumeSource{CSI: &corev1.CSIPersistentVolumeSource{Driver: kubelet.Driver, VolumeHandle: "vol-" + name}}
-	manifests = render(&corev1.PersistentVolume{
-		TypeMeta: kind("v1", "PersistentVolume"), ObjectMeta: metav1.ObjectMeta{Name: name},
-		Spec: corev1.PersistentVolumeSpec{Capacity: size, AccessModes: modes, PersistentVolumeSource: source},
-	}) + render(&corev1.PersistentVolumeClaim{
-		TypeMeta: kind("v1", "PersistentVolumeClaim"), ObjectMeta: App{Name: name}.meta(),
-		Spec: corev1.PersistentVolumeClaimSpec{
-			VolumeName: name, AccessModes: modes, Resources: corev1.VolumeResourceRequirements{Requests: size},
-		},
-	})
-	return manifests, func(spec *corev1.PodSpec) {
-		claim := &corev1.PersistentVolumeClaimVolumeSource{ClaimName: name}
-		spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: claim}}}
-	}
 }

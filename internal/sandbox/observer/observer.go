@@ -128,6 +128,8 @@ type Observer struct {
 	outages             [][2]time.Time
 	// wasOrdered is when a function first read an order to drain the instance with no hook.
 	wasOrdered map[string]time.Time
+	// keptUntil is, for an instance with a local volume, when its owner stopped wanting the data.
+	keptUntil map[string]time.Time
 	// asked is the size that others want of each group.
 	asked map[string]span
 	// suspectedAt is since when each suspicion about a wait has lasted.
@@ -146,7 +148,7 @@ func New(terms Terms, cloud *awssim.Cloud, kube kubernetes.Interface) *Observer 
 		doomed: map[string]bool{}, marked: map[string]bool{}, deleted: map[string]loss{},
 		held: map[string]map[string]int{}, present: map[string]bool{}, asleep: map[string]bool{}, unready: map[string]bool{},
 		latecomers: map[string]bool{}, lost: map[string]loss{}, snapshots: map[string]int{}, storedAt: time.Now(),
-		wasOrdered: map[string]time.Time{}, asked: asked,
+		wasOrdered: map[string]time.Time{}, keptUntil: map[string]time.Time{}, asked: asked,
 	}
 }
 

@@ -159,8 +159,9 @@ func (o *Observer) judgeEnding(a awssim.Action, podsDied bool) {
 	what, doomed := fmt.Sprintf("%s ended as %q (%s)", a.Instance, record.Outcome, record.Detail), o.doomed[a.Instance]
 	// An action that is deleted with its group leaves nothing behind that says when.
 	wentWithGroup := a.EndedBy == "" && doomed
+	o.judgeData(a, record.Outcome)
 	switch record.Outcome {
-	case "drained":
+	case "drained", "data-lost":
 		if podsDied {
 			o.breach(NoAbsence, what+", and pods died with it")
 		}
