@@ -51,31 +51,15 @@ func (a aftermath) report(ctx context.Context) (runner.Wait, error) {
 		a.job.Alert(ctx, alert.Released, "was terminated before its node was drained, since "+detail)
 	}
 	a.setClock(running)
-	a.reportLostData(ctx)
+	if err := a.reportLostData(ctx); err != nil {
+		a.job.Log().Warn("could not look for local volumes that no pod had mounted", "error", cluster.Explain(err))
+	}
 	_, lockErr := a.lock.Withdraw(ctx)
 	err := errors.Join(lockErr, a.exit.End(ctx), a.turnGuard.turn.Withdraw(ctx), a.turnGuard.publishDownState(ctx))
 	if err != nil || len(a.state.Awaited) > 0 {
 		return runner.Done, err
 	}
 	return runner.Done, a.turnGuard.releaseIfUnused(ctx)
-}
-
-// reportLostData alerts on lost local volumes. If the drain has not listed the PVCs that no pod had mounted, it lists them first.
-func (a aftermath) reportLostData(ctx context.Context) {
-	if a.record.Node.Name == "" || a.record.Outcome == store.Retained || a.kind().isVoluntary {
-		return
-	}
-	if a.node.kube.Client != nil && a.job.Once(listedVolumes) {
-		idle, err := a.node.localPVCs(ctx)
-		if err != nil {
-			a.job.Log().Warn("could not look for local volumes that no pod had mounted", "error", cluster.Explain(err))
-		}
-		a.node.noteLocalPVCs(idle)
-	}
-	if pvcs := a.state.LocalPVCs; len(pvcs) > 0 {
-		a.job.Alert(ctx, alert.DataLoss, "loses data, since the volumes of these PVCs cannot leave the machine: "+
-			clip.Names(pvcs, a.record.Omitted.LocalPVCs)+"\nTheir pods stay Pending until the PVCs are deleted.")
-	}
 }
 
 func (a aftermath) isTooLate() bool { return hasLasted(a.record.EndedAt, cleanupLimit) }

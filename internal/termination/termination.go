@@ -56,6 +56,7 @@ func (f *Flow) Plan(job *runner.Job) runner.Plan {
 		{"postTerminate", keepsTurn, p.aftermath.postTerminate},
 		recovery,
 		{"successor", keepsNothing, p.member.awaitSuccessor},
+		{"lostData", keepsNothing, p.aftermath.awaitDataReport},
 	}
 	if p.node.kind().isVoluntary {
 		// Skip the steps that concern the machine's termination. They run later, when the hook fires.

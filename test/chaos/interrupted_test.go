@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"errors"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -13,6 +14,7 @@ import (
 	"github.com/asg-drainer/asg-drainer/internal/event"
 	"github.com/asg-drainer/asg-drainer/internal/sandbox"
 	"github.com/asg-drainer/asg-drainer/internal/sandbox/awssim"
+	"github.com/asg-drainer/asg-drainer/internal/sandbox/manifest"
 	"github.com/asg-drainer/asg-drainer/internal/sandbox/wire"
 	"github.com/asg-drainer/asg-drainer/internal/store"
 )
@@ -127,5 +129,24 @@ func TestVolumeGetsAnotherSnapshotAfterAnInstanceThatWasNeverSeenToHaveIt(t *tes
 		}
 		isAttached.CompareAndSwap(false, action == "AttachVolume")
 		return nil
+	})
+}
+
+func TestLostLocalVolumeIsReportedThoughItCouldNotBeListedAtFirst(t *testing.T) {
+	var isUnlistable atomic.Bool
+	direct(t, plain(), sabotage{kubernetes: func(_ *http.Request, r wire.Kubernetes) *http.Response {
+		if r.Resource == "persistentvolumes" && isUnlistable.Load() {
+			return wire.Status(apierrors.NewInternalError(errors.New("injected")))
+		}
+		return nil
+	}}, func(t *testing.T, w *world) {
+		dead := w.cloud.Members(workers)[0]
+		require.NoError(t, w.plane.Apply(t.Context(), manifest.LocalDisk("cache", dead.PrivateDNS)))
+		isUnlistable.Store(true)
+		w.kill(dead.ID)
+		time.Sleep(5 * time.Minute)
+		isUnlistable.Store(false)
+		time.Sleep(time.Minute)
+		require.Contains(t, w.alerts(), "cannot leave the machine: default/cache")
 	})
 }
