@@ -87,7 +87,7 @@ func isDaemon(pod *corev1.Pod) bool {
 func (o *Observer) judgeDaemonStop(in *http.Request, pod *corev1.Pod) {
 	instance := o.cloud.InstanceNamed(pod.Spec.NodeName)
 	defer o.lock()()
-	mayStay := instance.Power == "running" && !o.doomed[instance.ID] && !strings.HasPrefix(instance.Lifecycle, "Terminating")
+	mayStay := instance.Power == "running" && !o.doomed[instance.ID] && !strings.Contains(instance.Lifecycle, "Terminating")
 	if mayStay || strings.HasSuffix(instance.Lifecycle, "Retained") {
 		o.breach(KeepBudgets, "deleted the DaemonSet pod "+pod.Name+" from "+instance.ID+", which may yet be given back")
 	} else if instance.Power == "running" && !o.isProved(in, instance) {
