@@ -14,12 +14,12 @@ const waitingForSize = "waiting for the group to show whether it has its size ba
 // capacity. It reports false while they may be too stale to tell.
 func (s *step) verifyExtra(ctx context.Context) (isKnown bool, err error) {
 	item, hasExtra := s.item, hasOurExtra(s.item, s.group)
-	isFull := s.old().Counts() && s.group.Counted() == s.group.Desired && s.group.Desired > s.group.Minimum
+	isRaised := item.HoldsExtra && item.TerminatedAt.IsZero() && !item.RaisedAt.IsZero() && s.old().Counts()
 	switch {
 	case !item.TerminatedAt.IsZero() && !s.fresh().Counts() && hasExtra:
 		return s.verifyTermination(ctx)
-	case item.HoldsExtra && item.TerminatedAt.IsZero() && !item.RaisedAt.IsZero() && !hasExtra && isFull:
-		return s.verifyScaleIn(ctx)
+	case isRaised && !hasExtra && s.group.Desired > s.group.Minimum:
+		return s.verifyRaise(ctx)
 	}
 	return true, nil
 }
@@ -41,8 +41,26 @@ func (s *step) verifyTermination(ctx context.Context) (isKnown bool, err error) 
 	return true, nil
 }
 
-// verifyScaleIn handles a desired capacity that is no higher than before we raised it, although the group has every
-// instance that it wants and no more.
+// verifyRaise handles a desired capacity that is no higher than before we raised it. Either someone has lowered it
+// since, or SizeBefore came from a stale description.
+func (s *step) verifyRaise(ctx context.Context) (isKnown bool, err error) {
+	size, hasExited, err := s.sizeBeforeExit(ctx, s.item.RaisedAt)
+	switch {
+	case err != nil:
+		return false, err
+	case hasExited && size < s.item.SizeBefore:
+		s.item.SizeBefore = size
+		return true, nil
+	case s.group.Counted() == s.group.Desired:
+		return s.verifyScaleIn(ctx)
+	case !hasExited && s.group.Counted() < s.group.Desired && s.mayBeStale(s.item.RaisedAt):
+		s.wait(waitingForSize)
+		return false, nil
+	}
+	return true, nil
+}
+
+// verifyScaleIn is for a group that has every instance that it wants, where a lower capacity would have terminated one.
 func (s *step) verifyScaleIn(ctx context.Context) (isKnown bool, err error) {
 	causes, err := s.terminations(ctx, s.item.RaisedAt)
 	switch {

@@ -49,6 +49,10 @@ func (r *run) terminations(ctx context.Context, since time.Time) (map[string]asg
 	return r.Lifecycle.Terminations(ctx, r.item.Group, since.Add(-asg.ClockSkew))
 }
 
+func (r *run) sizeBeforeExit(ctx context.Context, since time.Time) (size int, isKnown bool, err error) {
+	return r.Lifecycle.SizeBeforeExit(ctx, r.item.Group, r.item.InstanceID, since.Add(-asg.ClockSkew))
+}
+
 func (r *run) isOutdated(ctx context.Context, instanceID string) (bool, error) {
 	return r.IsOutdated(ctx, r.settings, instanceID)
 }
@@ -194,6 +198,8 @@ type observation interface {
 	launchFailure(ctx context.Context) (asg.LaunchFailure, error)
 	// terminations returns why each of the group's instances was terminated since that time.
 	terminations(ctx context.Context, since time.Time) (map[string]asg.Cause, error)
+	// sizeBeforeExit returns the desired capacity just before the old instance left Standby, if it has since that time.
+	sizeBeforeExit(ctx context.Context, since time.Time) (size int, isKnown bool, err error)
 	// isAnotherResizing is true while another replacement has the group's desired capacity one too high, or one too low.
 	isAnotherResizing() bool
 	// ownSize is the group's desired capacity, without what other replacements have added to it.

@@ -90,6 +90,7 @@ func (*world) isAnotherResizing() bool                                       { r
 func (w *world) ownSize() int                                                { return w.group.Desired }
 func (w *world) podInTheWay(context.Context) (string, error)                 { return w.pending, nil }
 func (w *world) launchFailure(context.Context) (asg.LaunchFailure, error)    { return w.refusal, nil }
+func (*world) sizeBeforeExit(context.Context, time.Time) (int, bool, error)  { return 0, false, nil }
 func (w *world) terminations(context.Context, time.Time) (map[string]asg.Cause, error) {
 	return nil, nil
 }

@@ -110,6 +110,19 @@ func TestUndoGivesTheSizeBackThoughSomeoneElseTerminatesTheNewInstanceFirst(t *t
 }
 
 func TestUndoGivesTheSizeBackThoughItMissedAScaleInJustBefore(t *testing.T) {
+	missScaleIn(t, func(*world) {})
+}
+
+func TestUndoGivesTheSizeBackThoughItMissedAScaleInOfAGroupThatCannotLaunch(t *testing.T) {
+	missScaleIn(t, func(w *world) {
+		w.cloud.SetQuirks(awssim.Quirks{LaunchError: "There is no capacity."})
+		w.kill(w.cloud.Members(workers)[1].ID)
+		time.Sleep(time.Second)
+	})
+}
+
+// missScaleIn undoes a replacement, whose group seems one larger than it is until the old instance leaves Standby.
+func missScaleIn(t *testing.T, meanwhile func(*world)) {
 	s := sized(3, "")
 	s.autoRoll = false
 	var isStale atomic.Bool
@@ -125,6 +138,7 @@ func TestUndoGivesTheSizeBackThoughItMissedAScaleInJustBefore(t *testing.T) {
 		id := w.cloud.Members(workers)[0].ID
 		w.must("replace", id, "--yes")
 		w.awaitStage(id, store.Draining)
+		meanwhile(w)
 		isStale.Store(true)
 		w.must("replace", "--cancel")
 		require.Equal(t, 3, w.awaitStage(id, store.CalledOff).SizeBefore)

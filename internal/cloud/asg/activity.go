@@ -32,6 +32,20 @@ func (c Cause) IsScaleIn() bool { return strings.Contains(string(c), "shrinking 
 
 // Terminations returns the cause of each instance's termination since that time, from the group's newest thousand activities.
 func (c *Client) Terminations(ctx context.Context, group string, since time.Time) (map[string]Cause, error) {
+	return c.causes(ctx, group, since, "Terminating EC2 instance: ")
+}
+
+// SizeBeforeExit returns the desired capacity that the instance's exit from Standby raised, if it left since that time.
+// Unlike a description of the group, this cannot be out of date.
+func (c *Client) SizeBeforeExit(ctx context.Context, group, instanceID string, since time.Time) (size int, isKnown bool, err error) {
+	causes, err := c.causes(ctx, group, since, "Moving EC2 instance out of Standby: ")
+	_, sizes, _ := strings.Cut(string(causes[instanceID]), "increasing the capacity from ")
+	_, scanErr := fmt.Sscan(sizes, &size)
+	return size, scanErr == nil, err
+}
+
+// causes reads the activities whose description is that prefix and an instance's id.
+func (c *Client) causes(ctx context.Context, group string, since time.Time, prefix string) (map[string]Cause, error) {
 	causes := map[string]Cause{}
 	input := &autoscaling.DescribeScalingActivitiesInput{AutoScalingGroupName: &group}
 	pages := autoscaling.NewDescribeScalingActivitiesPaginator(c.scaling, input)
@@ -46,7 +60,7 @@ func (c *Client) Terminations(ctx context.Context, group string, since time.Time
 				continue
 			}
 			more = true
-			if id, terminates := strings.CutPrefix(aws.ToString(activity.Description), "Terminating EC2 instance: "); terminates {
+			if id, matches := strings.CutPrefix(aws.ToString(activity.Description), prefix); matches {
 				id, _, _ = strings.Cut(id, " ")
 				causes[id] = Cause(aws.ToString(activity.Cause))
 			}

@@ -55,8 +55,13 @@ func (c *Cloud) exitStandby(r *request, g *group) ([]byte, *apiError) {
 		return nil, invalid(fmt.Sprintf("AutoScalingGroup %s has min-size=%d, max-size=%d, and desired-size=%d. To place in "+
 			"service %d instance, please update the AutoScalingGroup sizes appropriately.", g.Name, g.minimum, g.maximum, g.Size, len(named)))
 	}
-	g.Size += len(named)
 	for _, i := range named {
+		const cause = "At %s instance %s was moved out of standby in response to a user request, increasing the capacity from %d to %d."
+		g.activities = slices.Insert(g.activities, 0, activity{
+			id: uuid(), description: "Moving EC2 instance out of Standby: " + i.ID, started: time.Now(),
+			cause: fmt.Sprintf(cause, time.Now().UTC().Format(time.RFC3339), i.ID, g.Size, g.Size+1),
+		})
+		g.Size++
 		i.Lifecycle = "Pending"
 		c.after(bootTime, func() {
 			if i.Lifecycle != "Pending" {
