@@ -56,7 +56,7 @@ func (s *Step) settle(ctx context.Context) error {
 	replacements, err := s.Replacements(ctx)
 	switch {
 	case err != nil:
-	case s.canChooseAgain(plan, replacements):
+	case s.canChooseAgain(plan, pointedAt, replacements):
 		s.Move(Freed, "")
 	default:
 		s.end(plan, pointedAt, replacements)
@@ -64,12 +64,13 @@ func (s *Step) settle(ctx context.Context) error {
 	return err
 }
 
-// canChooseAgain reports whether an operator has undone the drain of an outdated node, which a blue-green roll could
-// not choose until then.
-func (s *Step) canChooseAgain(plan drift.Plan, replacements []store.Replacement) bool {
-	return s.Roll.IsReplacing && plan.Target == s.Roll.Target && slices.ContainsFunc(replacements, func(r store.Replacement) bool {
-		isUndone := r.Cause == store.ForDrain && !r.IsOpen()
-		return isUndone && s.Group().Member(r.InstanceID).State == "InService" && slices.Contains(admin.IDs(plan.Outdated()), r.InstanceID)
+// canChooseAgain reports whether an outdated node has become free since a blue-green roll chose its last one, as when
+// its drain or its own replacement was undone.
+func (s *Step) canChooseAgain(plan drift.Plan, pointedAt string, replacements []store.Replacement) bool {
+	isOnCourse := s.Roll.IsReplacing && !s.Roll.IsForAge && plan.Target == s.Roll.Target && pointedAt == s.Roll.Target
+	return isOnCourse && slices.ContainsFunc(admin.IDs(plan.Outdated()), func(id string) bool {
+		isTaken := func(r store.Replacement) bool { return r.InstanceID == id && (r.IsOpen() || s.Roll.Owns(r)) }
+		return s.Group().Member(id).State == "InService" && !slices.ContainsFunc(replacements, isTaken)
 	})
 }
 
@@ -106,7 +107,7 @@ func (s *Step) whyInOtherHands(ctx context.Context) (string, error) {
 		isSkipped := m.IsInStandby() || (r.Stage != store.InLine && slices.Contains(s.Roll.Remaining, r.InstanceID))
 		switch {
 		case r.IsOfRoll() || r.Cause == store.ForDrain:
-		case r.Stage.IsAtWork() && isSkipped:
+		case (r.Stage.IsAtWork() || r.Stage == store.InStandby) && isSkipped:
 			return "waiting for " + r.String(), nil
 		case r.Stage == store.Replaced && drift.IsStaying(m) && s.Now.Sub(r.StageAt) < asg.StaleReads:
 			return "waiting for the group to show that " + r.InstanceID + " has been replaced", nil

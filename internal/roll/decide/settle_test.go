@@ -38,6 +38,7 @@ func TestRollWaitsForAnOldInstanceThatAnotherReplacementIsTaking(t *testing.T) {
 		waits bool
 	}{
 		"it is in Standby":                  {"Standby", store.ForNotice, store.Draining, time.Hour, true},
+		"it is stuck in Standby":            {"Standby", store.ForNotice, store.InStandby, time.Hour, true},
 		"its new instance boots":            {"InService", store.ForNotice, store.Booting, time.Hour, true},
 		"it only seems to be in Standby":    {"Standby", store.ForNotice, store.Replaced, time.Second, true},
 		"a member only seems to be there":   {"InService", store.ForRoll, store.Replaced, time.Second, true},
@@ -90,5 +91,25 @@ func TestRollDoesNotCountAnInstanceThatHasJustTerminatedAsLeftBehind(t *testing.
 		s.Roll.State, s.Roll.Target = store.Settling, "v2"
 		require.NoError(t, s.settle(t.Context()))
 		require.Equal(t, want, s.Roll.State)
+	}
+}
+
+func TestBlueGreenRollChoosesAgainOnlyAnOutdatedNodeThatNothingHolds(t *testing.T) {
+	queuedAt, earlier := time.Now(), time.Now().Add(-time.Hour)
+	for name, c := range map[string]struct {
+		item      store.Replacement
+		pointedAt string
+		chooses   bool
+	}{
+		"its own replacement was undone": {store.Replacement{Cause: store.ForOperator, Stage: store.NotReplaced}, "v2", true},
+		"an earlier roll gave it back":   {store.Replacement{Cause: store.ForRoll, Roll: earlier, Stage: store.CalledOff}, "v2", true},
+		"this roll has tried it":         {store.Replacement{Cause: store.ForRoll, Roll: queuedAt, Stage: store.CalledOff}, "v2", false},
+		"a drain holds it":               {store.Replacement{Cause: store.ForDrain, Stage: store.Emptied}, "v2", false},
+		"the group launches another":     {store.Replacement{Cause: store.ForDrain, Stage: store.CalledOff}, "v3", false},
+	} {
+		c.item.InstanceID = "old"
+		s := &Step{Observation: replaced{state: "InService"}}
+		s.Roll.QueuedAt, s.Roll.Target, s.Roll.IsReplacing = queuedAt, "v2", true
+		require.Equal(t, c.chooses, s.canChooseAgain(planFor("v2", "old"), c.pointedAt, []store.Replacement{c.item}), name)
 	}
 }
