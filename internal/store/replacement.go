@@ -221,14 +221,18 @@ func (t *Table) PutReplacement(ctx context.Context, r *Replacement) error {
 	return t.put(ctx, key{replacementKind, r.InstanceID}, &r.Revision, it)
 }
 
+// YieldsToRoll reports whether a roll may replace the instance in place of this order, which has yet to begin.
+func (r Replacement) YieldsToRoll() bool {
+	return r.Stage == InLine && (r.Cause == ForOperator || (r.Cause == ForNotice && !bool(r.Paged)))
+}
+
 // Enqueue stores a new order, unless the instance already has an open one. There are two exceptions. A restore
 // replaces any other order, since the instance's volumes no longer belong to its member. A roll replaces a notice
 // that has not started.
 func (t *Table) Enqueue(ctx context.Context, order Replacement) (isNew bool, err error) {
 	for {
 		earlier, err := t.Replacement(ctx, order.InstanceID)
-		takesItsPlace := (order.Cause == ForRestore && earlier.Cause != ForRestore) ||
-			(order.IsOfRoll() && earlier.Cause == ForNotice && earlier.Stage == InLine && !bool(earlier.Paged))
+		takesItsPlace := (order.Cause == ForRestore && earlier.Cause != ForRestore) || (order.IsOfRoll() && earlier.YieldsToRoll())
 		if err != nil || (earlier.IsOpen() && !takesItsPlace) {
 			return false, err
 		}

@@ -38,6 +38,8 @@ type BlueGreenPart struct {
 	// IsReplacing is true once the roll replaces nodes itself, after any initial refresh of instances that are not
 	// in service.
 	IsReplacing bool `json:"replacing,omitempty"`
+	// HasRenewedPool is true once it has gone back to renew old nodes that were scaled into the warm pool meanwhile.
+	HasRenewedPool bool `json:"renewedPool,omitempty"`
 	// BakesUntil is zero unless the roll is in its bake time.
 	BakesUntil time.Time `json:"bakesUntil,omitzero"`
 	// ReleasedAt allows the termination of the old nodes that were drained before that time.

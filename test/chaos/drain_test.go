@@ -116,26 +116,3 @@ func TestDrainThatIsReleasedBeforeItsHookIsSeenEndsAsReleased(t *testing.T) {
 		require.Equal(t, store.Released, documents[store.Record](w, "terminate")[id].Outcome)
 	})
 }
-
-func TestBlueGreenRollSaysWhyItLeavesANodeThatAnOperatorHasDrained(t *testing.T) {
-	acted(t, blueGreen(""), func(w *world) {
-		kept := w.cloud.Members(workers)[0].ID
-		w.must("drain", kept, "--yes", "--wait")
-		w.release(workers, newImage)
-		require.Regexp(w.t, kept+" runs .*; drainctl drain holds it", w.refused("roll", "start", workers, "--wait"))
-		w.must("drain", "--undo", kept)
-		w.must("roll", "start", workers, "--wait")
-		w.requireRolled(4)
-	})
-}
-
-func TestBlueGreenRollReplacesANodeWhoseDrainIsUndoneAsItSettles(t *testing.T) {
-	acted(t, blueGreen(""), func(w *world) {
-		kept := w.cloud.Members(workers)[0].ID
-		w.must("drain", kept, "--yes", "--wait")
-		w.beginRoll(newImage)
-		w.insist(2*time.Second, func() error { return w.unless(w.roll(workers).State == store.Settling) })
-		w.must("drain", "--undo", kept)
-		w.requireRolled(4)
-	})
-}

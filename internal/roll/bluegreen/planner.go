@@ -84,9 +84,8 @@ func (p planner) candidates() (members []asg.Member) {
 		m := p.Group().Member(id)
 		isExempt := drift.Exemption(m, p.Settings.Roll) != "" && !p.Roll.Protects && !p.Settings.Attachments.Spares
 		other, isTaken := p.open[id]
-		isQueuedNotice := other.Cause == store.ForNotice && other.Stage == store.InLine && !bool(other.Paged)
 		isCandidate := m.Counts() && !isExempt
-		if isCandidate && (!isTaken || isQueuedNotice) {
+		if isCandidate && (!isTaken || other.YieldsToRoll()) {
 			members = append(members, m)
 		}
 	}

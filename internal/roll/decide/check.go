@@ -18,10 +18,10 @@ const (
 // the hook is missing, for too long.
 func (s *Step) MayGo(ctx context.Context, instanceIDs []string) (bool, error) {
 	// HasBegun is set because the checks for a new roll ran when it was queued. Queued replacements go first,
-	// unless the refresh has already been requested.
+	// unless the roll is already choosing, in which case they wait for it.
 	objection, err := s.Objection(ctx, choice.Question{
 		Cause: store.ForRoll, Settings: s.Settings, Instances: instanceIDs, HasBegun: true, IsRollback: s.Roll.Rollback,
-		YieldsToQueue: s.Roll.State != store.Starting || s.Roll.RequestedAt.IsZero(), Roll: s.Roll.QueuedAt,
+		YieldsToQueue: !s.Roll.IsChoosing(), Roll: s.Roll.QueuedAt,
 	})
 	switch {
 	case err != nil:

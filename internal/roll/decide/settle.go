@@ -58,20 +58,13 @@ func (s *Step) settle(ctx context.Context) error {
 	case err != nil:
 	case s.canChooseAgain(plan, pointedAt, replacements):
 		s.Move(Freed, "")
+	case s.canRenewPool(plan, pointedAt):
+		roll.IsReplacing, roll.HasRenewedPool = false, true
+		s.Move(Freed, "")
 	default:
 		s.end(plan, pointedAt, replacements)
 	}
 	return err
-}
-
-// canChooseAgain reports whether an outdated node has become free since a blue-green roll chose its last one, as when
-// its drain or its own replacement was undone.
-func (s *Step) canChooseAgain(plan drift.Plan, pointedAt string, replacements []store.Replacement) bool {
-	isOnCourse := s.Roll.IsReplacing && !s.Roll.IsForAge && plan.Target == s.Roll.Target && pointedAt == s.Roll.Target
-	return isOnCourse && slices.ContainsFunc(admin.IDs(plan.Outdated()), func(id string) bool {
-		isTaken := func(r store.Replacement) bool { return r.InstanceID == id && (r.IsOpen() || s.Roll.Owns(r)) }
-		return s.Group().Member(id).State == "InService" && !slices.ContainsFunc(replacements, isTaken)
-	})
 }
 
 // whyUnsettled names an old instance that is still on its way out.

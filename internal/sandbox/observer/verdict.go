@@ -27,7 +27,7 @@ type document struct {
 	Holders, Waiters             []waiter
 	Unsent                       []struct{ Kind string }
 	State, Reason                string
-	Rollback                     bool
+	Rollback, RenewedPool        bool
 }
 
 type waiter struct{ Instance string }
