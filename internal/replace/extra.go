@@ -27,7 +27,8 @@ func (s *step) verifyExtra(ctx context.Context) (isKnown bool, err error) {
 // verifyTermination handles a termination of ours that had no answer. The new instance has gone, but the desired
 // capacity has not dropped.
 func (s *step) verifyTermination(ctx context.Context) (isKnown bool, err error) {
-	causes, err := s.terminations(ctx, s.item.TerminatedAt)
+	// A stale description may have hidden an earlier termination by someone else.
+	causes, err := s.terminations(ctx, s.item.TerminatedAt.Add(-asg.StaleReads))
 	switch cause := causes[s.item.NewID]; {
 	case err != nil || cause.IsScaleIn():
 		return err == nil, err

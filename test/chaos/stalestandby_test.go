@@ -92,10 +92,17 @@ func TestUndoGivesTheSizeBackThoughSomeoneElseTerminatesTheNewInstanceFirst(t *t
 	s := sized(3, "")
 	s.autoRoll = false
 	var isTaken atomic.Bool
+	var takenAt time.Time
 	overtaken := sabotage{aws: func(cloud *awssim.Cloud, in *http.Request, action string) *http.Response {
-		if action != "TerminateInstanceInAutoScalingGroup" || isTaken.Swap(true) {
+		if action == "DescribeScalingActivities" && isTaken.Load() {
+			// As if we had not seen the other termination for a while.
+			stamp := func(at time.Time) []byte { return []byte("<StartTime>" + at.UTC().Format("2006-01-02T15:04:05")) }
+			return answer(bytes.ReplaceAll(answerTo(t, cloud, in), stamp(takenAt), stamp(takenAt.Add(-40*time.Second))))
+		} else if action != "TerminateInstanceInAutoScalingGroup" || isTaken.Load() {
 			return nil
 		}
+		takenAt = time.Now()
+		isTaken.Store(true)
 		_, _, form, _ := cloud.Peek(in)
 		require.NoError(t, sandbox.Terminate(in.Context(), cloud, form.Get("InstanceId"), false))
 		return cloud.Refusal(in, http.StatusBadRequest, "NoAnswer")
