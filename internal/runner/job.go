@@ -3,6 +3,7 @@ package runner
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -73,8 +74,9 @@ func (j *Job) LearnDestination(ctx context.Context) error {
 		return nil
 	}
 	member, err := j.runner.Lifecycle.Member(ctx, record.InstanceID)
-	// A heartbeat has shown that the instance waits, so "InService" is stale. Spot has only one destination.
-	for err == nil && member.State == "InService" && record.ReclaimAt.IsZero() && time.Since(record.StartedAt) < asg.StaleReads {
+	// A heartbeat has shown that the instance waits, so a state of rest is stale. Spot has only one destination.
+	atRest := []string{"InService", "Standby", "Warmed:Stopped", "Warmed:Running", "Warmed:Hibernated"}
+	for err == nil && slices.Contains(atRest, member.State) && record.ReclaimAt.IsZero() && time.Since(record.StartedAt) < asg.StaleReads {
 		if err = Sleep(ctx, 2*time.Second); err == nil {
 			member, err = j.runner.Lifecycle.Member(ctx, record.InstanceID)
 		}

@@ -94,11 +94,18 @@ func TestNodeLeavesItsLoadBalancerAlthoughItsRecordSaysThatItHas(t *testing.T) {
 }
 
 func TestInstanceWhoseMessageIsLostStillCountsAsBoundForTheWarmPool(t *testing.T) {
+	for _, stale := range []string{"InService", "Standby", "Warmed:Stopped"} {
+		t.Run(stale, func(t *testing.T) { loseMessageForWarmPool(t, stale) })
+	}
+}
+
+func loseMessageForWarmPool(t *testing.T, stale string) {
 	s := plain()
 	s.warmPool = true
 	var staleReads atomic.Int32
 	isStale := func() bool { return staleReads.Add(-1) >= 0 }
-	direct(t, s, misreport(t, "DescribeAutoScalingInstances", ">Warmed:Pending:Wait<", ">InService<", isStale), func(t *testing.T, w *world) {
+	shown := misreport(t, "DescribeAutoScalingInstances", ">Warmed:Pending:Wait<", ">"+stale+"<", isStale)
+	direct(t, s, shown, func(t *testing.T, w *world) {
 		time.Sleep(3 * time.Minute)
 		staleReads.Store(2)
 		w.cloud.DropNextHook()
@@ -132,14 +139,18 @@ func TestVolumeGetsAnotherSnapshotAfterAnInstanceThatWasNeverSeenToHaveIt(t *tes
 	})
 }
 
-func TestLostLocalVolumeIsReportedThoughItCouldNotBeListedAtFirst(t *testing.T) {
-	var isUnlistable atomic.Bool
-	direct(t, plain(), sabotage{kubernetes: func(_ *http.Request, r wire.Kubernetes) *http.Response {
+func hideVolumes(isUnlistable *atomic.Bool) sabotage {
+	return sabotage{kubernetes: func(_ *http.Request, r wire.Kubernetes) *http.Response {
 		if r.Resource == "persistentvolumes" && isUnlistable.Load() {
 			return wire.Status(apierrors.NewInternalError(errors.New("injected")))
 		}
 		return nil
-	}}, func(t *testing.T, w *world) {
+	}}
+}
+
+func TestLostLocalVolumeIsReportedThoughItCouldNotBeListedAtFirst(t *testing.T) {
+	var isUnlistable atomic.Bool
+	direct(t, plain(), hideVolumes(&isUnlistable), func(t *testing.T, w *world) {
 		dead := w.cloud.Members(workers)[0]
 		require.NoError(t, w.plane.Apply(t.Context(), manifest.LocalDisk("cache", dead.PrivateDNS)))
 		isUnlistable.Store(true)
