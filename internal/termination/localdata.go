@@ -57,7 +57,7 @@ func (l *localData) hold(ctx context.Context) (runner.Wait, error) {
 	}
 	if len(pvcs) == 0 || !l.mayHold() || l.consent.given(ctx).DataLoss {
 		l.record.SetBlockers(nil)
-		if err == nil {
+		if err == nil && !l.record.Stays {
 			l.node.noteLocalPVCs(pvcs)
 		}
 		return runner.Done, nil

@@ -161,3 +161,20 @@ func TestLostLocalVolumeIsReportedThoughItCouldNotBeListedAtFirst(t *testing.T) 
 		require.Contains(t, w.alerts(), "cannot leave the machine: default/cache")
 	})
 }
+
+func TestLocalVolumeThatIsLostAfterADrainByHandIsReported(t *testing.T) {
+	s := plain()
+	s.onDeadline = "terminate"
+	var isUnlistable atomic.Bool
+	direct(t, s, hideVolumes(&isUnlistable), func(t *testing.T, w *world) {
+		holder := w.cloud.Members(workers)[0]
+		require.NoError(t, w.plane.Apply(t.Context(), manifest.LocalDisk("cache", holder.PrivateDNS)))
+		w.must("drain", holder.ID, "--yes", "--wait")
+		isUnlistable.Store(true)
+		s.replace(w, []awssim.Instance{holder})
+		time.Sleep(s.deadline() + 3*time.Minute)
+		isUnlistable.Store(false)
+		time.Sleep(time.Minute)
+		require.Contains(t, w.alerts(), "cannot leave the machine: default/cache")
+	})
+}
