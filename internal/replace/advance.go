@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"log/slog"
 	"reflect"
 	"slices"
 	"time"
@@ -171,10 +172,17 @@ func (r *run) reload(ctx context.Context) {
 	}
 }
 
-// store writes the item if it has changed, and then sends the alerts about that change.
+// store writes the item if it has changed, and sends the alerts about that change.
 func (r *run) store(ctx context.Context, s *step) error {
 	if reflect.DeepEqual(s.item, *r.item) {
 		return nil
+	}
+	log := r.Log.With("instance", s.item.InstanceID, "group", s.item.Group, "step", "replace")
+	if !s.item.IsOpen() {
+		// Nothing looks at an ended replacement again, so a crash after the write would lose its alerts.
+		if err := r.deliver(ctx, log, s); err != nil {
+			return err
+		}
 	}
 	write := func(ctx context.Context) error { return r.Table.PutReplacement(ctx, &s.item) }
 	var err error
@@ -186,12 +194,15 @@ func (r *run) store(ctx context.Context, s *step) error {
 	if err != nil {
 		return err
 	}
-	log := r.Log.With("instance", s.item.InstanceID, "group", s.item.Group, "step", "replace")
 	if s.item.Stage != r.item.Stage {
 		log.Info("replacement moved on", "outcome", s.item.Stage, "detail", s.item.Reason)
 		r.needsHint = r.needsHint || s.item.IsOfRoll()
 	}
 	*r.item, s.chooses = s.item, false
+	return r.deliver(ctx, log, s)
+}
+
+func (r *run) deliver(ctx context.Context, log *slog.Logger, s *step) (err error) {
 	for ; len(s.alerts) > 0; s.alerts = s.alerts[1:] {
 		err = errors.Join(err, r.Alerts.Deliver(ctx, log, s.alerts[0]))
 	}

@@ -98,7 +98,7 @@ func refusalOfLaunch(err error, isLate bool) string {
 	case code != "" || errors.Is(err, asg.ErrNotLaunched):
 		return err.Error()
 	case err != nil && isLate:
-		return err.Error() + ". The group's desired capacity may be one higher than it was"
+		return err.Error() + ". The group's desired capacity may still be one higher than it was"
 	}
 	return ""
 }

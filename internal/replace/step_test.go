@@ -248,7 +248,7 @@ func TestReplacementGoesOnOnceEC2HasCapacityAgain(t *testing.T) {
 func TestLaunchThatKeepsFailingIsGivenUp(t *testing.T) {
 	for _, err := range []error{asg.ErrNoAnswer, errors.New("connection reset")} {
 		require.Empty(t, refusalOfLaunch(err, false), "it is repeated with the same token")
-		require.Contains(t, refusalOfLaunch(err, true), "may be one higher")
+		require.Contains(t, refusalOfLaunch(err, true), "may still be one higher")
 	}
 }
 

@@ -2,6 +2,7 @@ package chaos
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -159,6 +160,25 @@ func TestLostLocalVolumeIsReportedThoughItCouldNotBeListedAtFirst(t *testing.T) 
 		isUnlistable.Store(false)
 		time.Sleep(time.Minute)
 		require.Contains(t, w.alerts(), "cannot leave the machine: default/cache")
+	})
+}
+
+func TestFailedReplacementIsAnnouncedBeforeItsEndingIsStored(t *testing.T) {
+	s := sized(3, "")
+	s.autoRoll = false
+	var wasSilent atomic.Bool
+	direct(t, s, sabotage{aws: func(cloud *awssim.Cloud, in *http.Request, action string) *http.Response {
+		if action == "PutItem" && strings.Contains(string(wire.Copy(&in.Body)), `\"state\":\"failed\"`) {
+			// Nothing looks at an ended replacement again, so a crash after this write would lose the alert.
+			wasSilent.Store(!strings.Contains(fmt.Sprint(cloud.Notifications(stack+"-alerts")), "could not be replaced"))
+		}
+		return nil
+	}}, func(t *testing.T, w *world) {
+		id := w.cloud.Members(workers)[0].ID
+		w.release(workers, awssim.BadImage)
+		w.must("replace", id, "--yes")
+		w.awaitStage(id, store.NotReplaced)
+		require.False(t, wasSilent.Load())
 	})
 }
 
