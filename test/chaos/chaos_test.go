@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -83,7 +84,7 @@ func (s *scenario) open(t *testing.T, seed uint64, on stage) (*world, config.Con
 		MaxConcurrent: s.maxConcurrent, Silence: 8 * max(on.unit, 15*time.Second), Sweep: on.unit,
 		Spares: s.spares, Snapshots: s.snapshots, Lone: []string{"db", "job", "report", "agent", "solo"},
 		Replicas: s.replicas(), Jobs: s.jobs, HasSteps: s.stepSettings != "",
-		TargetGroup: targetGroup, Departure: s.departure(), AutoRoll: s.autoRoll,
+		TargetGroup: targetGroup, Departure: s.departure(), AutoRoll: s.autoRoll, HasWindow: strings.Contains(s.workersRoll, "window:"),
 	}
 }
 
@@ -173,15 +174,19 @@ func (s *scenario) startApps(w *world) {
 // awaitQuiet returns nothing once nothing has been unfinished for the time of three sweeps.
 func (s *scenario) awaitQuiet(w *world, on stage) (unfinished []string) {
 	limit, busyAt := time.Now().Add(on.patience), time.Now()
-	for ; time.Since(busyAt) < 3*on.unit && (unfinished == nil || time.Now().Before(limit)); time.Sleep(on.unit / 3) {
+	for ; ; time.Sleep(on.unit / 3) {
 		w.observer.JudgeWaits()
 		if unfinished = w.observer.Unfinished(w.t.Context()); unfinished != nil {
 			busyAt = time.Now()
+		}
+		if time.Since(busyAt) >= 3*on.unit || (unfinished != nil && time.Now().After(limit)) {
+			return unfinished
+		}
+		if unfinished != nil {
 			s.tend(w)
 		}
 		s.removeCrashingNodes(w)
 	}
-	return unfinished
 }
 
 // playSeeds prints what the seeds came to between them, and returns it.

@@ -82,6 +82,8 @@ type Terms struct {
 	HasSteps bool
 	// AutoRoll is true if a roll starts with no command.
 	AutoRoll bool
+	// HasWindow is true if roll.window may pause a roll, which then needs another refresh.
+	HasWindow bool
 	// Sweep is the sweep's period.
 	Sweep time.Duration
 }

@@ -34,6 +34,12 @@ func (o *Observer) judgeRoll(group string) {
 	if o.terms.AutoRoll {
 		asked++
 	}
+	if o.terms.HasWindow {
+		asked += len(stopped)
+	}
+	if roll.RenewedPool {
+		asked = max(1, asked) + 1
+	}
 	if roll.Canary.Brought {
 		// The canary had a refresh of its own.
 		asked = max(1, asked) + 1
