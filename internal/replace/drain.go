@@ -23,8 +23,7 @@ func (s *step) awaitDrain(ctx context.Context) error {
 		return nil
 	}
 	if !s.isPresent() {
-		s.noteDeparture()
-		return nil
+		return s.noteDeparture(ctx)
 	}
 	// Read the record before the halt: a failing drain halts its batch first and closes its record recordResult.
 	record, err := s.record(ctx, event.Terminating, item.InstanceID)
@@ -106,8 +105,7 @@ func (s *step) stop(halt store.Halt) {
 // removed it.
 func (s *step) rest(ctx context.Context) error {
 	if !s.isPresent() && !s.old().IsInStandby() {
-		s.noteDeparture()
-		return nil
+		return s.noteDeparture(ctx)
 	}
 	if !s.isSweep {
 		return nil

@@ -16,8 +16,7 @@ func (s *step) terminateOld(ctx context.Context) error {
 	item := &s.item
 	switch {
 	case !s.isPresent() && item.TerminatedAt.IsZero() && hasOurExtra(*item, s.group):
-		s.noteDeparture()
-		return nil
+		return s.noteDeparture(ctx)
 	case !s.isPresent():
 		return s.awaitEnd(ctx)
 	case s.mayBeStale(item.TerminatedAt):

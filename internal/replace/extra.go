@@ -14,7 +14,8 @@ const waitingForSize = "waiting for the group to show whether it has its size ba
 // capacity. It reports false while they may be too stale to tell.
 func (s *step) verifyExtra(ctx context.Context) (isKnown bool, err error) {
 	item, hasExtra := s.item, hasOurExtra(s.item, s.group)
-	isRaised := item.HoldsExtra && item.TerminatedAt.IsZero() && !item.RaisedAt.IsZero() && s.old().Counts()
+	showsRaise := s.old().Counts() || (!s.old().IsInStandby() && s.fresh().Counts())
+	isRaised := item.HoldsExtra && item.TerminatedAt.IsZero() && !item.RaisedAt.IsZero() && showsRaise
 	switch {
 	case !item.TerminatedAt.IsZero() && !s.fresh().Counts() && hasExtra:
 		return s.verifyTermination(ctx)

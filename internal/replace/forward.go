@@ -26,7 +26,7 @@ func (s *step) launchNew(ctx context.Context) error {
 		item.RaisedAt = cmp.Or(item.RaisedAt, s.now)
 		s.do(launch, "")
 	case !s.isPresent():
-		s.noteDeparture()
+		return s.noteDeparture(ctx)
 	case s.old().IsInStandby():
 		s.enter(store.Booting, "")
 	case !item.AsideAt.IsZero() && s.isLate():
@@ -179,8 +179,7 @@ func (s *step) passesRecheck(ctx context.Context) (bool, error) {
 func (s *step) setAside(ctx context.Context) error {
 	item := &s.item
 	if !s.isPresent() {
-		s.noteDeparture()
-		return nil
+		return s.noteDeparture(ctx)
 	}
 	if s.old().IsInStandby() {
 		item.HoldsExtra = false
@@ -220,7 +219,10 @@ func (s *step) setAside(ctx context.Context) error {
 }
 
 // noteDeparture handles an old instance that left service for a reason other than this replacement.
-func (s *step) noteDeparture() {
+func (s *step) noteDeparture(ctx context.Context) error {
+	if isKnown, err := s.verifyExtra(ctx); !isKnown {
+		return err
+	}
 	switch {
 	case s.item.Cause == store.ForDrain && s.old().IsLeaving():
 		s.wait("waiting for it to terminate")
@@ -232,4 +234,5 @@ func (s *step) noteDeparture() {
 		s.item.HoldsExtra = false
 		s.enter(store.Terminating, "")
 	}
+	return nil
 }

@@ -84,6 +84,11 @@ func (r *run) ownSize() int {
 			size--
 		}
 	}
+	for _, item := range append(r.others(), *r.item) {
+		if r.group.Member(item.EarlierNew).Counts() && r.group.Member(item.InstanceID).Counts() {
+			size--
+		}
+	}
 	return size
 }
 

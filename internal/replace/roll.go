@@ -85,8 +85,7 @@ func (s *step) isHeldByJudge(ctx context.Context) (bool, error) {
 func (s *step) keep(ctx context.Context) error {
 	item := &s.item
 	if !s.isPresent() {
-		s.noteDeparture()
-		return nil
+		return s.noteDeparture(ctx)
 	}
 	if s.isSweep {
 		if isDead, _ := s.isDead(ctx, item.InstanceID); isDead {

@@ -113,6 +113,9 @@ type Replacement struct {
 	// Warm lists the instances that were in the warm pool at the start. A running warm instance keeps its launch
 	// time when it enters service, so its age does not show that it is new.
 	Warm []string `json:"warm,omitempty"`
+	// EarlierNew is the new instance that the undo of this instance's previous order terminated. A description that still
+	// counts it has a desired capacity that is one too high.
+	EarlierNew string `json:"earlierNew,omitempty"`
 
 	// BusyUntil is set while one invocation makes this replacement's calls. No other may decide on it meanwhile, or a
 	// slow call could take effect after the replacement has ended.
@@ -235,6 +238,9 @@ func (t *Table) Enqueue(ctx context.Context, order Replacement) (isNew bool, err
 		takesItsPlace := (order.Cause == ForRestore && earlier.Cause != ForRestore) || (order.IsOfRoll() && earlier.YieldsToRoll())
 		if err != nil || (earlier.IsOpen() && !takesItsPlace) {
 			return false, err
+		}
+		if earlier.Stage != Replaced && !earlier.TerminatedAt.IsZero() {
+			order.EarlierNew = earlier.NewID
 		}
 		order.Revision, order.Stage, order.AskedAt, order.StageAt = earlier.Revision, InLine, time.Now(), time.Now()
 		if err := t.PutReplacement(ctx, &order); !errors.Is(err, ErrConflict) {

@@ -195,3 +195,54 @@ func TestBlueGreenRollTakesUpAnOldNodeThatItsGroupDidNotShowAtTheStart(t *testin
 		w.requireRolled(3)
 	})
 }
+
+// launchingFirst has a group with a load balancer, whose replacements add an instance.
+func launchingFirst() *scenario {
+	s := sized(3, "")
+	s.autoRoll, s.registration, s.warmup = false, time.Second, time.Second
+	return s
+}
+
+func TestReplacementThatFollowsAnUndoOfTheSameInstanceSeesThroughItsExtra(t *testing.T) {
+	var withExtra atomic.Pointer[[]byte]
+	var isStale atomic.Bool
+	stale := sabotage{aws: func(cloud *awssim.Cloud, in *http.Request, action string) *http.Response {
+		switch {
+		case action == describeGroups && isStale.Load():
+			return answer(*withExtra.Load())
+		case action == describeGroups && cloud.Setup(workers).Size == 4:
+			withExtra.Store(new(answerTo(t, cloud, in)))
+		case action == "LaunchInstances":
+			isStale.Store(false)
+		}
+		return nil
+	}}
+	direct(t, launchingFirst(), stale, func(t *testing.T, w *world) {
+		id := w.cloud.Members(workers)[0].ID
+		w.cancelReplacement(id)
+		w.awaitStage(id, store.CalledOff)
+		isStale.Store(true)
+		w.must("replace", id, "--yes")
+		require.Equal(t, 3, w.awaitStage(id, store.Booting).SizeBefore)
+	})
+}
+
+func TestReplacementGivesTheSizeBackIfItMissedAScaleInAndItsOldInstanceGoes(t *testing.T) {
+	s := launchingFirst()
+	var hasLaunched atomic.Bool
+	missed := sabotage{aws: func(cloud *awssim.Cloud, in *http.Request, action string) *http.Response {
+		if hasLaunched.CompareAndSwap(false, action == "LaunchInstances"); action == describeGroups && !hasLaunched.Load() {
+			return answer(bytes.ReplaceAll(answerTo(t, cloud, in), []byte("<DesiredCapacity>3<"), []byte("<DesiredCapacity>4<")))
+		}
+		return nil
+	}}
+	direct(t, s, missed, func(t *testing.T, w *world) {
+		old := w.cloud.Members(workers)[:1]
+		w.must("replace", old[0].ID, "--yes")
+		w.awaitStage(old[0].ID, store.Booting)
+		s.replace(w, old)
+		time.Sleep(10 * time.Minute)
+		require.False(t, w.replacement(old[0].ID).IsOpen())
+		require.Equal(t, 3, w.desired(workers))
+	})
+}
