@@ -231,6 +231,9 @@ func (s *scenario) tend(w *world) {
 	if s.isAsleep {
 		return
 	}
+	if state := w.roll(workers).State; s.owesGoodImage && !state.IsUnderWay() && state != store.Succeeded {
+		s.applyGoodImage(w)
+	}
 	for _, r := range documents[store.Replacement](w, "replacement") {
 		if r.Stage == store.Emptied || r.Stage == store.Halted {
 			w.drainctl("drain", "--undo", r.InstanceID)

@@ -72,6 +72,8 @@ type scenario struct {
 	// addedRoomAt is when the operator last added a node for pods that were Pending.
 	addedRoomAt time.Time
 
+	// owesGoodImage is true if the operator's fix was refused, because a rollback's refresh was running.
+	owesGoodImage bool
 	features
 }
 
@@ -370,10 +372,14 @@ func (s *scenario) releaseGoodImage(w *world) {
 		w.observer.Steered.Store(true)
 		w.observer.Repointed.Store(true)
 	}
-	w.terraform(func() error { return sandbox.Release(w.t.Context(), w.cloud, workers, awssim.GoodImage) })
+	s.applyGoodImage(w)
 	// Every Node that is left may be going, and two must remain when the refresh has had its share.
 	s.scaleOut(w)
 	s.scaleOut(w)
+}
+
+func (s *scenario) applyGoodImage(w *world) {
+	s.owesGoodImage = !w.terraform(func() error { return sandbox.Release(w.t.Context(), w.cloud, workers, awssim.GoodImage) })
 }
 
 func rollCommand(w *world, verb string) error {
