@@ -21,7 +21,7 @@ var limits = map[string]int{
 	"InstanceID": 19, "Token": 36, "Owner": 100, "Holder": 26, "UID": 36, "CommandID": 36, "Transition": 36,
 	"Group": 255, "Origin": 255, "Destination": 255, "Name": 253, "ID": 20, "Version": 10,
 	"Step": 20, "Outcome": 20, "OnDeadline": 20, "State": 20, "Kind": 20, "RefreshID": 36, "CancelledID": 36, "FinishedID": 36,
-	"FailedStep": 80, "PausedFor": 20, "Stage": 20, "NewID": 19, "Moving": 19, "Zone": 40,
+	"FailedStep": 80, "PausedFor": 20, "Stage": 20, "NewID": 19, "EarlierNew": 19, "Moving": 19, "Zone": 40,
 	"Blame": 20, "Namespace": 63, "Controller": 36, "Selector": 100, "Way": 20, "Batch": 100,
 	"Steps": 25, "UserSteps": 20, "Asked": 11, "Attached": 11, "Budgets": 5, "Cursor": 200, "Taints": 10, "Short": 12,
 }
