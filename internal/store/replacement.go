@@ -230,8 +230,8 @@ func (r Replacement) YieldsToRoll() bool {
 }
 
 // Enqueue stores a new order, unless the instance already has an open one. There are two exceptions. A restore
-// replaces any other order, since the instance's volumes no longer belong to its member. A roll replaces a notice
-// that has not started.
+// replaces any other order, since the instance's volumes no longer belong to its member. A roll replaces an order
+// that yields to it.
 func (t *Table) Enqueue(ctx context.Context, order Replacement) (isNew bool, err error) {
 	for {
 		earlier, err := t.Replacement(ctx, order.InstanceID)

@@ -176,13 +176,11 @@ func (s *scenario) awaitQuiet(w *world, on stage) (unfinished []string) {
 	limit, busyAt := time.Now().Add(on.patience), time.Now()
 	for ; ; time.Sleep(on.unit / 3) {
 		w.observer.JudgeWaits()
-		if unfinished = w.observer.Unfinished(w.t.Context()); unfinished != nil {
-			busyAt = time.Now()
-		}
-		if time.Since(busyAt) >= 3*on.unit || (unfinished != nil && time.Now().After(limit)) {
+		switch unfinished = w.observer.Unfinished(w.t.Context()); {
+		case unfinished == nil && time.Since(busyAt) >= 3*on.unit, unfinished != nil && time.Now().After(limit):
 			return unfinished
-		}
-		if unfinished != nil {
+		case unfinished != nil:
+			busyAt = time.Now()
 			s.tend(w)
 		}
 		s.removeCrashingNodes(w)

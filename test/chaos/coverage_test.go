@@ -53,6 +53,7 @@ func (s *scenario) exercised(w *world) []string {
 		return ordered(func(r store.Replacement) bool { return r.Cause == cause && !r.BeganAt.IsZero() })
 	}
 	evensZones := func(a awssim.Action) bool { return w.cloud.Instance(a.Instance).EvensZones }
+	isOfService := func(c awssim.Call) bool { return c.Mentions("k8s-") }
 	logged := func(text string) bool { return bytes.Contains(log, []byte(text)) }
 	shown := map[string]bool{
 		"auto":               s.auto && ended(func(r store.Record) bool { return !r.Drain.LastEviction.IsZero() }),
@@ -83,7 +84,7 @@ func (s *scenario) exercised(w *world) []string {
 		"Jobs":               logged("default/report"),
 		"local volumes":      logged("default/cache"),
 		"windows":            logged("roll.window"),
-		podTargets:           slices.ContainsFunc(w.cloud.Calls("DescribeTargetHealth"), func(c awssim.Call) bool { return c.Mentions("k8s-") }),
+		podTargets:           slices.ContainsFunc(w.cloud.Calls("DescribeTargetHealth"), isOfService),
 	}
 	return slices.DeleteFunc(slices.Clone(featureNames), func(name string) bool {
 		_, seen := w.seen.Load(name)

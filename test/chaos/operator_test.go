@@ -217,8 +217,8 @@ func (s *scenario) unblock(w *world) {
 		s.addedRoomAt = time.Now()
 		s.scaleOut(w)
 	}
+	verbs := map[store.Pause]string{store.PausedForOperator: "resume", store.PausedForWindow: "resume", store.PausedForPromotion: "promote"}
 	for group, roll := range documents[store.Roll](w, "group-roll") {
-		verbs := map[store.Pause]string{store.PausedForOperator: "resume", store.PausedForWindow: "resume", store.PausedForPromotion: "promote"}
 		if verb := verbs[roll.PausedFor]; verb != "" {
 			w.drainctl("roll", verb, group)
 		}
