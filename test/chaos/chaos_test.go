@@ -84,7 +84,7 @@ func (s *scenario) open(t *testing.T, seed uint64, on stage) (*world, config.Con
 		MaxConcurrent: s.maxConcurrent, Silence: 8 * max(on.unit, 15*time.Second), Sweep: on.unit,
 		Spares: s.spares, Snapshots: s.snapshots, Lone: []string{"db", "job", "report", "agent", "solo"},
 		Replicas: s.replicas(), Jobs: s.jobs, HasSteps: s.stepSettings != "",
-		TargetGroup: targetGroup, Departure: s.departure(), AutoRoll: s.autoRoll, HasWindow: strings.Contains(s.workersRoll, "window:"),
+		TargetGroup: targetGroup, Departure: s.departure(), AutoRoll: s.autoRoll, HasWindow: strings.Contains(s.configuration(), "window:"),
 	}
 }
 

@@ -83,7 +83,7 @@ func (s *scenario) exercised(w *world) []string {
 		"failed launches":    w.hasFailedLaunch(),
 		"Jobs":               logged("default/report"),
 		"local volumes":      logged("default/cache"),
-		"windows":            logged("roll.window"),
+		"windows":            logged("waiting for roll.window"),
 		podTargets:           slices.ContainsFunc(w.cloud.Calls("DescribeTargetHealth"), isOfService),
 	}
 	return slices.DeleteFunc(slices.Clone(featureNames), func(name string) bool {
@@ -127,7 +127,7 @@ func (c coverage) add(exercised []string) {
 func neverMeet(one, other string) bool {
 	awake := []string{
 		"upgrade", "freeze", "pause", "cancel", "rollback", "extend", "release", "replace", "retry", "drain", "--wait", "alarms",
-		"maximum age", "two operators", "re-point", "local volumes", "windows",
+		"maximum age", "two operators", "re-point", "local volumes",
 	}
 	others := [][2]string{{"upgrade", "own load balancer"}, {"upgrade", "maximum age"}, {"rebalancing", "warm pools"}}
 	isRealOnly := one == surges || one == podTargets

@@ -53,11 +53,15 @@ func (s *scenario) addFeatures(on stage) {
 		}
 	}
 	for _, add := range []func(){
-		s.addDisk, s.addBalancer, s.addWarmPool, s.addSteps, s.addHealing, s.addOddWorkloads, s.addWebhook, s.addWorkerQuorum,
+		s.addDisk, s.addBalancer, s.addWarmPool, s.addSteps, s.addOddWorkloads, s.addWebhook, s.addWorkerQuorum,
 		s.addCanary, s.addParallelGroup, s.addSnapshots, s.addSpares, s.addThrottling, s.addNotice, s.addOwnBalancer,
 		s.addAutoscaler, s.addZone, s.addLaunchFailures, s.addGroupReplacement,
 	} {
 		maybe(add)
+	}
+	// A member is healed only while the rest of its quorum is well. That is rare in a storm, so it is drawn twice as often.
+	if s.random.Float64() < 2*share {
+		s.addHealing()
 	}
 	if !s.isAsleep {
 		for _, add := range append(s.operatorActs(), s.addRepointing, s.addAlarm, s.addMaxAge, s.addLocalVolume) {
@@ -72,10 +76,8 @@ func (s *scenario) addFeatures(on stage) {
 		}
 	} else {
 		// Stored records and roll windows have the times of the fake clock.
-		if !s.isAsleep {
-			maybe(s.addWindow)
-		}
 		maybe(s.addUpgrade)
+		maybe(s.addWindow)
 		s.neglect = pick(s.random, 0, 0, 0, 0, 0, 0, 0, 20*s.unit)
 	}
 	// It fills the nodes that all the others have brought.
@@ -309,8 +311,11 @@ func (s *scenario) addMaxAge() {
 	s.autoRoll, s.age, s.workersRoll = !s.hasBadImage, 48*time.Hour, "maxAge: 24h, "
 }
 
-// addWindow has roll.window close for the last four minutes of every ten.
+// addWindow has roll.auto roll every group, one node at a time and whatever the image. Its window is open for five
+// minutes of every eight, and first closes soon after the release.
 func (s *scenario) addWindow() {
 	s.addRoll()
-	s.autoRoll, s.workersRoll = !s.hasBadImage, s.workersRoll+`window: {cron: "*/10 * * * *", duration: 6m}, `
+	closes := int(s.releasedAfter.Minutes()) + 2 + s.random.IntN(3)
+	s.autoRoll, s.workersRoll = true, s.workersRoll+"surge: 1%, "
+	s.rollSettings += fmt.Sprintf(`, window: {cron: "%d/8 * * * *", duration: 5m}`, (closes+3)%8)
 }

@@ -63,6 +63,8 @@ type scenario struct {
 	mends     []func(*world)
 	incidents []incident
 	rolls     bool
+	// releasedAfter is when in the storm the workers get their new image.
+	releasedAfter time.Duration
 	// workersRoll is what only the workers have under roll.
 	workersRoll string
 	// judgesRest has the observer check the outcome, for which every change of size must go through resize.
@@ -346,6 +348,7 @@ func (s *scenario) addRoll() {
 			w.operate(func() bool { return w.drainctl("roll", "start", "--ignore-blockers").succeeded })
 		}
 	})
+	s.releasedAfter = s.incidents[len(s.incidents)-1].after
 }
 
 // oversleep leaves a bad image to undo itself, until the rollback has succeeded or the roll has rested for a quarter of an hour.
