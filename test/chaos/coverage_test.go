@@ -35,6 +35,7 @@ var featureNames = []string{
 func (s *scenario) exercised(w *world) []string {
 	log, err := os.ReadFile(w.log.Name())
 	require.NoError(w.t, err)
+	logged := func(text string) bool { return bytes.Contains(log, []byte(text)) }
 	called := func(action string) bool { return len(w.cloud.Calls(action)) > 0 }
 	ended := func(test func(store.Record) bool) bool { return w.anyTermination(test) != "" }
 	hasCanary, overlap := false, false
@@ -49,12 +50,14 @@ func (s *scenario) exercised(w *world) []string {
 	ordered := func(test func(store.Replacement) bool) bool {
 		return slices.ContainsFunc(slices.Collect(maps.Values(documents[store.Replacement](w, "replacement"))), test)
 	}
-	began := func(cause store.Cause) bool {
-		return ordered(func(r store.Replacement) bool { return r.Cause == cause && !r.BeganAt.IsZero() })
+	// An undone replacement stores orders with an operator's causes too, so the command must have named the instance.
+	obeyed := func(command string, cause store.Cause) bool {
+		return ordered(func(r store.Replacement) bool {
+			return r.Cause == cause && !r.BeganAt.IsZero() && logged("OPERATOR ["+command+" "+r.InstanceID)
+		})
 	}
 	evensZones := func(a awssim.Action) bool { return w.cloud.Instance(a.Instance).EvensZones }
 	isOfService := func(c awssim.Call) bool { return c.Mentions("k8s-") }
-	logged := func(text string) bool { return bytes.Contains(log, []byte(text)) }
 	shown := map[string]bool{
 		"auto":               s.auto && ended(func(r store.Record) bool { return !r.Drain.LastEviction.IsZero() }),
 		"waiting for room":   logged("no remaining node has room"),
@@ -70,9 +73,9 @@ func (s *scenario) exercised(w *world) []string {
 		"parallel groups":    overlap,
 		"Lambda throttling":  called("Throttles"),
 		"upgrade":            s.upgrades && ended(func(r store.Record) bool { return r.StartedAt.Before(snapshotAt) && !r.IsOpen() }),
-		"replace":            began(store.ForOperator),
-		"drain":              began(store.ForDrain),
-		"notices":            began(store.ForNotice),
+		"replace":            obeyed("replace", store.ForOperator),
+		"drain":              obeyed("drain", store.ForDrain),
+		"notices":            ordered(func(r store.Replacement) bool { return r.Cause == store.ForNotice && !r.BeganAt.IsZero() }),
 		"blue-green":         strings.Contains(s.workersRoll, "blue-green") && ordered(store.Replacement.IsOfRoll),
 		"automatic rollback": slices.Contains(w.told(), "rolled-back"),
 		"alarms":             strings.Contains(w.alerts(), "alarm errors"),

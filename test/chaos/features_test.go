@@ -307,12 +307,12 @@ func (s *scenario) addAlarm() {
 }
 
 func (s *scenario) addMaxAge() {
-	// Only an operator starts a roll to a bad image.
+	// Unless the seed also has a window, an operator starts the roll to a bad image.
 	s.autoRoll, s.age, s.workersRoll = !s.hasBadImage, 48*time.Hour, "maxAge: 24h, "
 }
 
 // addWindow has roll.auto roll every group, one node at a time and whatever the image. Its window is open for five
-// minutes of every eight, and first closes soon after the release.
+// minutes of every eight. It closes soon after the release, or opens only after a release in the first minutes.
 func (s *scenario) addWindow() {
 	s.addRoll()
 	closes := int(s.releasedAfter.Minutes()) + 2 + s.random.IntN(3)
