@@ -52,7 +52,14 @@ func (w *world) run(app manifest.App, manifests ...string) {
 
 func (w *world) awaitReady(app manifest.App) {
 	w.t.Helper()
-	require.NoError(w.t, w.AwaitReady(w.t.Context(), app.Name, max(1, app.Replicas)))
+	if err := w.AwaitReady(w.t.Context(), app.Name, max(1, app.Replicas)); err != nil {
+		pods, listErr := w.kube.CoreV1().Pods("").List(w.t.Context(), metav1.ListOptions{})
+		require.NoError(w.t, listErr, err.Error())
+		for _, pod := range pods.Items {
+			w.t.Log(pod.Name, pod.Spec.NodeName, pod.Status.Phase, pod.Status.Conditions)
+		}
+		w.t.Fatal(err)
+	}
 }
 
 var noSurge = map[string]string{"asg-drainer/surge": "false"}

@@ -24,7 +24,18 @@ func (w *world) withDisk(name string) func(*corev1.PodSpec) {
 	w.t.Helper()
 	manifests, mount := manifest.Disk(name)
 	w.apply(manifests)
+	w.awaitBound(name)
 	return mount
+}
+
+// awaitBound must come before the claim's pod is made. The scheduler can miss a binding that happens while it tries the
+// pod, and then leaves it Pending for five minutes: https://github.com/kubernetes/kubernetes/issues/93552.
+func (w *world) awaitBound(name string) {
+	w.t.Helper()
+	w.eventually("the claim "+name+" is bound", func() bool {
+		claim, err := w.kube.CoreV1().PersistentVolumeClaims(metav1.NamespaceDefault).Get(w.t.Context(), name, metav1.GetOptions{})
+		return err == nil && claim.Status.Phase == corev1.ClaimBound
+	})
 }
 
 // claim makes a PVC for the volume of that name, and returns the change that mounts it in a pod.
@@ -38,6 +49,7 @@ spec:
   accessModes: [ReadWriteOnce]
   resources: {requests: {storage: 1Gi}}
 `, name))
+	w.awaitBound(name)
 	return func(spec *corev1.PodSpec) {
 		claim := &corev1.PersistentVolumeClaimVolumeSource{ClaimName: name}
 		spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: claim}}}

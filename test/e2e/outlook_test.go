@@ -12,7 +12,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/asg-drainer/asg-drainer/internal/admin"
 	"github.com/asg-drainer/asg-drainer/internal/drainstate"
@@ -31,12 +30,7 @@ func (w *world) withLocalDisk(name string, on awssim.Instance, label string) fun
 		capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], local: {path: /mnt/data},
 		nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: %s, operator: In, values: [%s]}]}]}}}}`,
 		name, label, on.PrivateDNS))
-	mount := w.claim(name)
-	w.eventually("the volume is bound", func() bool {
-		volume, err := w.kube.CoreV1().PersistentVolumes().Get(w.t.Context(), name, metav1.GetOptions{})
-		return err == nil && volume.Status.Phase == corev1.VolumeBound
-	})
-	return mount
+	return w.claim(name)
 }
 
 // follow runs the kubectl command with which a piece of advice ends.
