@@ -194,6 +194,30 @@ func TestFailedBlueGreenRollThatIsNotRolledBackKeepsItsOldNodes(t *testing.T) {
 	})
 }
 
+func TestResumedRollThatAnotherGroupStopsHasFailedAgain(t *testing.T) {
+	s := blueGreen("")
+	s.goesBack, s.batchNodes, s.groupSettings = false, 2, "  - name: "+batch+"\n"
+	acted(t, s, func(w *world) {
+		before := w.beginRoll(newImage)
+		w.awaitBake()
+		w.cloud.PutAlarm("errors", "MetricAlarm", "ALARM")
+		w.awaitRoll(workers, store.Failed)
+		w.cloud.PutAlarm("errors", "MetricAlarm", "OK")
+		w.release(batch, newImage)
+		w.must("roll", "start", batch)
+		w.must("roll", "resume", workers)
+		require.Equal(w.t, store.Queued, w.roll(workers).State)
+		w.must("roll", "cancel", batch)
+		time.Sleep(2 * time.Minute)
+		require.Equal(w.t, store.Failed, w.roll(workers).State)
+		require.Contains(w.t, w.alerts(), "the roll of workers has ended as failed: not started, because the roll of batch")
+		w.must("roll", "cancel", workers)
+		time.Sleep(15 * time.Minute)
+		require.Empty(w.t, w.inStandby())
+		require.Equal(w.t, idsOf(before), w.running(awssim.GoodImage))
+	})
+}
+
 func TestBlueGreenCanaryIsAnExactCountAcrossZones(t *testing.T) {
 	s := blueGreen(", canary: 30%, promote: manual")
 	s.nodes, s.zones = 6, []string{"us-east-1a", "us-east-1b", "us-east-1c"}

@@ -62,7 +62,11 @@ func next(roll store.Roll, why Cause) (to store.RollState, moves bool) {
 	case Cancellation:
 		return store.Cancelled, from.IsUnderWay() || in(store.Failed)
 	case AnotherFailed:
-		return store.Stopped, in(store.Queued) || (in(store.Paused) && !roll.HasBegun())
+		if roll.HasBegun() {
+			// A resumed roll may have left new nodes in service and old ones in Standby, so someone must be told.
+			return store.Failed, in(store.Queued)
+		}
+		return store.Stopped, in(store.Queued, store.Paused)
 	}
 	return from, false
 }

@@ -38,7 +38,7 @@ func TestRollsTransitions(t *testing.T) {
 				require.Equal(t, store.Settling, before.State, "its drains were not waited for")
 				require.Empty(t, roll.NoAutoRoll)
 			case store.Stopped:
-				require.False(t, before.IsRolling())
+				require.False(t, before.HasBegun())
 				require.Contains(t, []store.RollState{store.Queued, store.Paused}, before.State)
 			case store.Paused:
 				require.NotEqual(t, store.Settling, before.State)
