@@ -3,6 +3,7 @@ package chaos
 import (
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 
 	"github.com/asg-drainer/asg-drainer/internal/sandbox"
 	"github.com/asg-drainer/asg-drainer/internal/sandbox/awssim"
+	"github.com/asg-drainer/asg-drainer/internal/sandbox/kubelet"
 	"github.com/asg-drainer/asg-drainer/internal/sandbox/manifest"
 	"github.com/asg-drainer/asg-drainer/internal/store"
 )
@@ -215,6 +217,27 @@ func TestResumedRollThatAnotherGroupStopsHasFailedAgain(t *testing.T) {
 		time.Sleep(15 * time.Minute)
 		require.Empty(w.t, w.inStandby())
 		require.Equal(w.t, idsOf(before), w.running(awssim.GoodImage))
+	})
+}
+
+func TestRollFailsUntilTheInstanceThatNeverJoinedIsTerminated(t *testing.T) {
+	s := blueGreen("")
+	s.goesBack = false
+	var neverJoins atomic.Bool
+	s.boot = func(m *kubelet.Machine) { m.NeverJoins = neverJoins.Load() }
+	acted(t, s, func(w *world) {
+		w.beginRoll(newImage)
+		w.awaitBake()
+		neverJoins.Store(true)
+		w.resize(workers, 1)
+		time.Sleep(10 * time.Second)
+		id := slices.DeleteFunc(w.cloud.Members(workers), func(i awssim.Instance) bool { return i.Lifecycle != "Pending:Wait" })[0].ID
+		neverJoins.Store(false)
+		w.awaitRoll(workers, store.Failed)
+		require.Contains(w.t, w.refused("roll", "resume", "--wait"), id+" is in service, but has no Node")
+		w.kill(id)
+		w.must("roll", "resume")
+		w.requireRolled(5)
 	})
 }
 

@@ -200,7 +200,7 @@ func TestNewNodeThatVanishesInTheBakeTimeFailsTheRoll(t *testing.T) {
 	w.silence(deleted)
 	require.NoError(t, w.kube.CoreV1().Nodes().Delete(t.Context(), deleted.PrivateDNS, metav1.DeleteOptions{}))
 	require.Contains(t, w.awaitRoll("crashes", store.Failed).Reason, crashed.ID+") has vanished")
-	require.Contains(t, w.awaitRoll("deleted", store.Failed).Reason, deleted.ID+") is no longer a Node")
+	require.Contains(t, w.awaitRoll("deleted", store.Failed).Reason, deleted.ID+" is in service, but has no Node")
 }
 
 func TestAlarmsRefuseAndFailARollButNotItsRollback(t *testing.T) {

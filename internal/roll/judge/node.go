@@ -166,9 +166,10 @@ func (r *reading) judgeUnready(ctx context.Context, instanceID string, n node) e
 	if excused, err := r.isExcused(ctx, instanceID); excused || err != nil {
 		return err
 	}
-	name, tolerance := fmt.Sprintf("the new node %s (%s)", r.machines[instanceID].PrivateDNS, instanceID), r.Settings.Roll.Tolerance
+	tolerance := r.Settings.Roll.Tolerance
 	if n.name == "" {
-		r.find(name+" is no longer a Node", r.missingSince(instanceID), tolerance)
+		// It may never have had one, since the gate lets a scale-out's instance in when its time is up.
+		r.find("the new instance "+instanceID+" is in service, but has no Node", r.missingSince(instanceID), tolerance)
 	} else {
 		r.find(fmt.Sprintf("the new node %s (%s) has stopped being Ready", n.name, instanceID), n.changedAt, tolerance)
 	}
