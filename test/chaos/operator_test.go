@@ -243,10 +243,20 @@ func (s *scenario) tend(w *world) {
 		}
 		// A roll that has failed keeps its drained nodes, and has paged.
 		if r.Stage == store.Kept && r.IsOfRoll() && w.roll(r.Group).State == store.Failed {
-			w.observer.Steered.Store(true)
-			_ = w.drainctl("roll", "resume", r.Group).succeeded || w.drainctl("roll", "cancel", r.Group).succeeded
+			w.resumeFailedRoll(r.Group)
 		}
 	}
+}
+
+// resumeFailedRoll follows the runbook. It first terminates an instance that the roll names, if its image never joins.
+func (w *world) resumeFailedRoll(group string) {
+	w.observer.Steered.Store(true)
+	for _, m := range w.cloud.Members(group) {
+		if m.Image == awssim.BadImage && m.Lifecycle == "InService" && strings.Contains(w.roll(group).Reason, m.ID) {
+			w.kill(m.ID)
+		}
+	}
+	_ = w.drainctl("roll", "resume", group).succeeded || w.drainctl("roll", "cancel", group).succeeded
 }
 
 // removeCrashingNodes kills the nodes whose pods crash, since their budgets keep those pods from being evicted.
