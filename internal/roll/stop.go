@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/asg-drainer/asg-drainer/internal/cloud/asg"
+	"github.com/asg-drainer/asg-drainer/internal/config"
 	"github.com/asg-drainer/asg-drainer/internal/roll/decide"
 	"github.com/asg-drainer/asg-drainer/internal/roll/refresh"
 	"github.com/asg-drainer/asg-drainer/internal/store"
@@ -53,10 +54,23 @@ func whatStillGoes(roll store.Roll, group asg.Group) string {
 	return leaving
 }
 
+// inCancelOrder returns the chosen groups. Cancelling a roll that has begun stops the queued rolls, so those come first,
+// and end as cancelled.
+func (c *command) inCancelOrder() []config.Group {
+	rank := func(settings config.Group) int {
+		switch roll := c.rolls.Of(settings.Name); {
+		case !roll.HasBegun():
+			return 0
+		case roll.State == store.Queued:
+			return 1
+		}
+		return 2
+	}
+	return slices.SortedStableFunc(slices.Values(c.chosen), func(a, b config.Group) int { return rank(a) - rank(b) })
+}
+
 func (c *command) cancel(ctx context.Context) error {
-	// Cancel in reverse order, so that each roll ends as cancelled and is not first stopped by an earlier group's
-	// cancel.
-	for _, settings := range slices.Backward(c.chosen) {
+	for _, settings := range c.inCancelOrder() {
 		name, roll := settings.Name, c.rolls.Of(settings.Name)
 		if wasGoing, err := c.halt(ctx, settings, false); err != nil {
 			return err

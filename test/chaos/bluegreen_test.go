@@ -196,7 +196,9 @@ func TestFailedBlueGreenRollThatIsNotRolledBackKeepsItsOldNodes(t *testing.T) {
 	})
 }
 
-func TestResumedRollThatAnotherGroupStopsHasFailedAgain(t *testing.T) {
+// resumedBehindBatch runs the script once the workers' failed roll has been resumed, and is queued behind another. The
+// script must cancel it.
+func resumedBehindBatch(t *testing.T, script func(*world)) {
 	s := blueGreen("")
 	s.goesBack, s.batchNodes, s.groupSettings = false, 2, "  - name: "+batch+"\n"
 	acted(t, s, func(w *world) {
@@ -209,14 +211,28 @@ func TestResumedRollThatAnotherGroupStopsHasFailedAgain(t *testing.T) {
 		w.must("roll", "start", batch)
 		w.must("roll", "resume", workers)
 		require.Equal(w.t, store.Queued, w.roll(workers).State)
+		script(w)
+		time.Sleep(15 * time.Minute)
+		require.Empty(w.t, w.inStandby())
+		require.Equal(w.t, idsOf(before), w.running(awssim.GoodImage))
+	})
+}
+
+func TestResumedRollThatAnotherGroupStopsHasFailedAgain(t *testing.T) {
+	resumedBehindBatch(t, func(w *world) {
 		w.must("roll", "cancel", batch)
 		time.Sleep(2 * time.Minute)
 		require.Equal(w.t, store.Failed, w.roll(workers).State)
 		require.Contains(w.t, w.alerts(), "the roll of workers has ended as failed: not started, because the roll of batch")
 		w.must("roll", "cancel", workers)
-		time.Sleep(15 * time.Minute)
-		require.Empty(w.t, w.inStandby())
-		require.Equal(w.t, idsOf(before), w.running(awssim.GoodImage))
+	})
+}
+
+func TestCancellingAllRollsDoesNotFailAResumedOneFirst(t *testing.T) {
+	resumedBehindBatch(t, func(w *world) {
+		w.must("roll", "cancel")
+		time.Sleep(2 * time.Minute)
+		require.NotContains(w.t, w.alerts(), "not started")
 	})
 }
 
