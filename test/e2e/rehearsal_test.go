@@ -146,6 +146,8 @@ func TestRehearsalTellsOfLostMessagesAndOfAnInstanceThatItCannotTakeBack(t *test
 	w := start(t, scene{
 		groups: []awssim.GroupSpec{external(workers, 1)}, groupSettings: map[string]string{workers: "role: external"}, sweep: time.Second,
 	})
+	// The launch hook sends to no queue. The sweep would repair that within a second, if it could.
+	w.Cloud.Fail("autoscaling:PutLifecycleHook", http.StatusBadRequest, "Unreachable", "no route")
 	w.Cloud.PutHook(awssim.HookSpec{
 		Group: workers, Name: "asg-drainer-demo-launch", Transition: awssim.Launching, Heartbeat: time.Hour, DefaultResult: "CONTINUE",
 	})
