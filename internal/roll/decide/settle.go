@@ -113,8 +113,10 @@ func (s *Step) end(plan drift.Plan, pointedAt string, replacements []store.Repla
 	roll, members := &s.Roll, s.Group().Members
 	roll.Leaving, roll.LeavingOmitted, roll.Canary.Passed = nil, 0, roll.Canary.Size > 0
 	left := leftBehind(*roll, plan, members, s.Settings.Roll)
-	roll.SetRemaining(nil)
 	roll.SetLeft(admin.IDs(left))
+	// Like the instances that were skipped from the start, those that are left are no part of the total.
+	roll.Total -= len(slices.DeleteFunc(slices.Clone(roll.Remaining), func(id string) bool { return !slices.Contains(roll.Left, id) }))
+	roll.SetRemaining(nil)
 	if slices.ContainsFunc(members, func(m asg.Member) bool { return m.State == "InService" && drift.Runs(m) == roll.To }) {
 		roll.MarkGood(roll.To)
 	}
@@ -144,7 +146,7 @@ func (s *Step) end(plan drift.Plan, pointedAt string, replacements []store.Repla
 	if rest := len(left) - len(reasons); rest > 0 {
 		reasons = append(reasons, fmt.Sprintf("and %d more", rest))
 	}
-	if roll.IsForAge && pointedAt != roll.Target {
+	if pointedAt != roll.Target {
 		reasons = append(reasons, "the group has since been pointed at "+pointedAt)
 	}
 	why := SomeLeft

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/asg-drainer/asg-drainer/internal/cloud/asg"
@@ -92,6 +93,15 @@ func TestRollDoesNotCountAnInstanceThatHasJustTerminatedAsLeftBehind(t *testing.
 		require.NoError(t, s.settle(t.Context()))
 		require.Equal(t, want, s.Roll.State)
 	}
+}
+
+func TestIncompleteRollCountsOnlyWhatItReplacedAndNamesTheGroupsNewVersion(t *testing.T) {
+	s := &Step{Observation: replaced{state: "InService"}}
+	s.Roll.State, s.Roll.Target, s.Roll.Total, s.Roll.Remaining = store.Settling, "v2", 3, []string{"old", "gone"}
+	s.end(planFor("v3", "old"), "v3", nil)
+	require.Equal(t, store.Incomplete, s.Roll.State)
+	assert.Equal(t, 2, s.Roll.Gone())
+	assert.Regexp(t, "^not replaced: old .*; the group has since been pointed at v3$", s.Roll.Reason)
 }
 
 func TestBlueGreenRollChoosesAgainOnlyAnOutdatedNodeThatNothingHolds(t *testing.T) {
