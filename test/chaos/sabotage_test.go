@@ -184,6 +184,13 @@ func TestObserverCatchesTheLaterRulesBeingBroken(t *testing.T) {
 		"starts a refresh during a freeze": {"rule 11: started a refresh", func(s *scenario) {
 			frozen(s, rollTo(newImage).incidents[0].happen)
 		}, hideFreeze},
+		"has more refreshes than anyone asked for": {"started several refreshes", func(s *scenario) {
+			s.incidents = append(rollTo(newImage).incidents, incident{after: 9 * time.Minute, happen: func(w *world) {
+				_, err := autoscaling.NewFromConfig(sandbox.AWSConfig(w.cloud, awssim.Operator)).StartInstanceRefresh(w.t.Context(),
+					&autoscaling.StartInstanceRefreshInput{AutoScalingGroupName: new(workers)})
+				require.NoError(w.t, err)
+			}})
+		}, sabotage{}},
 		"evicts during a freeze": {"during a freeze", func(s *scenario) { frozen(s, s.terminate) }, hideFreeze},
 		"chooses a member while another is leaving": {"rule 11: chose", func(s *scenario) {
 			s.peers = 2

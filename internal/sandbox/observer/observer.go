@@ -183,10 +183,15 @@ func (o *Observer) Doom(instance string) {
 func (o *Observer) slack() time.Duration { return max(o.terms.Sweep, 15*time.Second) }
 
 // wasTold reports whether an alert of that kind about the instance or group has been sent.
-func (o *Observer) wasTold(kind, about string) bool {
-	return slices.ContainsFunc(o.cloud.Notifications(o.terms.Stack+"-alerts"), func(n awssim.Notification) bool {
-		return n.Tells(kind, about)
-	})
+func (o *Observer) wasTold(kind, about string) bool { return o.timesTold(kind, about) > 0 }
+
+func (o *Observer) timesTold(kind, about string) (times int) {
+	for _, n := range o.cloud.Notifications(o.terms.Stack + "-alerts") {
+		if n.Tells(kind, about) {
+			times++
+		}
+	}
+	return times
 }
 
 type proofsKey struct{}

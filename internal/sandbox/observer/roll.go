@@ -45,11 +45,8 @@ func (o *Observer) judgeRoll(group string) {
 		asked = max(1, asked) + 1
 	}
 	if o.wasTold("rolled-back", group) {
-		asked = 2 * max(1, asked)
-		if o.wasTold("roll-failed", group) {
-			// A rollback that an outage has failed resumes by itself.
-			asked++
-		}
+		// Each time that an outage fails the rollback, it pages, and then resumes by itself.
+		asked = 2*max(1, asked) + o.timesTold("roll-failed", group)
 	}
 	if len(started) > max(1, asked) {
 		o.breach(Bounded, "one roll of "+group+" started several refreshes")
@@ -90,8 +87,8 @@ func (o *Observer) wasLeftIncomplete(group string) bool {
 			return false
 		}
 		began := past.QueuedAt
-		if strings.Contains(past.Reason, "roll.maxAge; the group has since been pointed at") {
-			// A roll for age is queued only if the group shows no new version, and the description may have been stale.
+		if strings.Contains(past.Reason, "the group has since been pointed at") {
+			// The roll may have been queued on a stale description, which did not show that version yet.
 			began = began.Add(-o.terms.Sweep)
 		}
 		wasRepointed := slices.ContainsFunc(o.cloud.Calls("CreateLaunchTemplateVersion"), func(call awssim.Call) bool {
