@@ -206,7 +206,7 @@ func (c *command) statusOf(group string) admin.RollStatus {
 	if status.State != store.Queued {
 		return status
 	}
-	ahead := slices.DeleteFunc(slices.Clone(c.names), func(other string) bool { return !isAtWork(c.rolls.Of(other)) })
+	ahead := slices.DeleteFunc(slices.Clone(c.names), func(other string) bool { return !c.rolls.Of(other).IsAtWork() })
 	switch {
 	case c.freeze.IsOn():
 		status.Reason = "everything is " + c.freeze.String()

@@ -8,12 +8,6 @@ import (
 	"github.com/asg-drainer/asg-drainer/internal/store"
 )
 
-// isAtWork reports whether the roll counts against the limit on groups rolled at once. A roll that waits for its
-// window does not, since it could wait for a week.
-func isAtWork(roll *store.Roll) bool {
-	return roll.IsRolling() && roll.PausedFor != store.PausedForWindow
-}
-
 // isReady is true of a roll that waits only for its turn.
 func isReady(g config.Group, roll *store.Roll, now time.Time) bool {
 	isWaiting := roll.State == store.Queued || roll.PausedFor == store.PausedForWindow
@@ -26,10 +20,10 @@ func nextToRoll(groups []config.Group, rolls store.Rolls, most int, now time.Tim
 	active, busy, isControlPlaneDue := 0, map[string]bool{}, false
 	for _, g := range groups {
 		roll := rolls.Of(g.Name)
-		if isAtWork(roll) {
+		if roll.IsAtWork() {
 			active, busy[g.Quorum] = active+1, g.Quorum != ""
 		}
-		isControlPlaneDue = isControlPlaneDue || (g.Role == config.ControlPlane && (isAtWork(roll) || isReady(g, roll, now)))
+		isControlPlaneDue = isControlPlaneDue || (g.Role == config.ControlPlane && (roll.IsAtWork() || isReady(g, roll, now)))
 	}
 	return slices.IndexFunc(groups, func(g config.Group) bool {
 		roll := rolls.Of(g.Name)

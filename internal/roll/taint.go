@@ -33,7 +33,7 @@ func (p *pass) syncTaints(ctx context.Context) error {
 			for _, id := range roll.Remaining {
 				outdated[id] = true
 			}
-			state := fmt.Append(nil, digest, settings.Name, roll.QueuedAt.UnixNano(), roll.Total, isAtWork(roll))
+			state := fmt.Append(nil, digest, settings.Name, roll.QueuedAt.UnixNano(), roll.Total, roll.IsAtWork())
 			digest = fmt.Sprintf("%.8x", sha256.Sum256(state))
 		}
 	}

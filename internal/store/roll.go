@@ -156,6 +156,8 @@ type Progress struct {
 	// Reason is why it ended as it did, or what it waits for.
 	Reason    string `json:"reason,omitempty"`
 	PausedFor Pause  `json:"pausedFor,omitempty"`
+	// WasWaiting is true if the roll was in the queue, or waiting for its window, when it was paused.
+	WasWaiting bool `json:"wasWaiting,omitempty"`
 	Tally
 	Canary Canary `json:"canary,omitzero"`
 	// Unhealthy is what would keep the next new node at the gate.
@@ -269,6 +271,12 @@ func (p Progress) HasBegun() bool { return !p.Since.IsZero() }
 // Such a roll is judged, and keeps queued rolls waiting.
 func (p Progress) IsRolling() bool {
 	return p.State.IsActive() || (p.State == Paused && p.HasBegun() && !p.IsResting)
+}
+
+// IsAtWork reports whether the roll counts against the limit on groups rolled at once. A roll that waits for its
+// window does not, since it could wait for a week.
+func (p Progress) IsAtWork() bool {
+	return p.IsRolling() && p.PausedFor != PausedForWindow && !p.WasWaiting
 }
 
 // SetRemaining replaces the instances to replace, and with them their count.

@@ -232,7 +232,17 @@ func TestCancellingAllRollsDoesNotFailAResumedOneFirst(t *testing.T) {
 	resumedBehindBatch(t, func(w *world) {
 		w.must("roll", "cancel")
 		time.Sleep(2 * time.Minute)
-		require.NotContains(w.t, w.alerts(), "not started")
+		require.NotContains(w.t, w.alerts(), "because the roll of")
+	})
+}
+
+func TestPauseAndResumeDoNotLetARollPassTheQueue(t *testing.T) {
+	resumedBehindBatch(t, func(w *world) {
+		w.must("roll", "pause")
+		w.must("roll", "resume")
+		require.Equal(w.t, store.Queued, w.roll(workers).State)
+		require.True(w.t, w.roll(batch).State.IsActive())
+		w.must("roll", "cancel")
 	})
 }
 

@@ -74,3 +74,32 @@ func TestAutomaticRollPausesWhenItsWindowClosesAndKeepsNobodyWaiting(t *testing.
 		})
 	}
 }
+
+func TestRollThatIsResumedOutsideItsWindowWaitsForTheGroupBeingRolled(t *testing.T) {
+	t.Parallel()
+	for name, verbs := range map[string][]string{"at once": {"resume"}, "after a pause": {"pause", "resume"}} {
+		t.Run(name, func(t *testing.T) {
+			s := steered(nil)
+			s.nodes, s.autoRoll, s.boot = 4, true, func(m *kubelet.Machine) {
+				if m.ReadySince.IsZero() {
+					m.JoinAfter = 100 * time.Second
+				}
+			}
+			s.workersRoll = `surge: 25%, window: {cron: "0 1/3 * * *", duration: 5m}`
+			unattended(t, s, func(w *world) {
+				time.Sleep(10 * time.Minute)
+				w.release(workers, newImage)
+				sleepUntil(20 * time.Minute)
+				require.Equal(w.t, store.PausedForWindow, w.roll(workers).PausedFor)
+				w.release(batch, newImage)
+				w.awaitRoll(batch, store.Refreshing)
+				for _, verb := range verbs {
+					w.must("roll", verb, workers)
+				}
+				require.Regexp(w.t, "queued .* waiting for the roll of batch", w.must("roll", "status", workers))
+				w.awaitRoll(batch, store.Succeeded)
+				w.requireRolled(4)
+			})
+		})
+	}
+}

@@ -45,7 +45,8 @@ func next(roll store.Roll, why Cause) (to store.RollState, moves bool) {
 	case Paused:
 		return store.Paused, in(store.Queued, store.Starting, store.Refreshing, store.Paused)
 	case Unpaused:
-		if !roll.HasBegun() {
+		if !roll.IsAtWork() {
+			// Other groups may have started meanwhile.
 			return store.Queued, in(store.Paused)
 		}
 		return store.Starting, in(store.Paused)
@@ -82,6 +83,7 @@ func apply(roll *store.Roll, why Cause, reason string, now time.Time) (moved boo
 		// Ignore failures that were reported while the roll was waiting for its window.
 		roll.Since = now
 	}
+	roll.WasWaiting = to == store.Paused && !roll.IsAtWork()
 	roll.State, roll.Reason, roll.PausedFor, roll.RestsAt, roll.IsResting = to, reason, "", time.Time{}, false
 	switch {
 	case why == Resumed:

@@ -33,6 +33,9 @@ func TestRollsTransitions(t *testing.T) {
 				require.False(t, why == Resumed && before.State == store.Cancelled, "a cancel is for good")
 				require.True(t, byOperator, "%s has changed an ending", why)
 			}
+			if roll.IsAtWork() && !before.IsAtWork() {
+				require.Contains(t, []Cause{Reached, WorkRunning}, why, "it has passed the queue")
+			}
 			switch roll.State {
 			case store.Succeeded:
 				require.Equal(t, store.Settling, before.State, "its drains were not waited for")
