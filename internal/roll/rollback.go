@@ -85,9 +85,8 @@ func (c *command) rollback(ctx context.Context) error {
 		c.acted(name, "rolling back to "+plan.Template.String()+"; "+warning)
 	}
 	if abandoned != "" {
-		reason := "not started, because the roll of " + abandoned + " was rolled back"
-		for _, name := range c.stopWaiting(reason, false) {
-			c.Messages = append(c.Messages, name+": "+reason)
+		for _, name := range c.stopWaiting("the roll of "+abandoned+" was rolled back", false) {
+			c.Messages = append(c.Messages, name+": "+c.rolls.Of(name).Reason)
 		}
 	}
 	if c.freeze.IsOn() {

@@ -110,7 +110,7 @@ func (p *pass) accept(s *step) {
 			p.log(name).Info("roll ended", "outcome", string(move.To), "detail", move.Reason)
 		}
 		if move.StopsOthers {
-			p.stopWaiting("not started, because the roll of "+name+" ended as "+string(move.To), move.WasRollback)
+			p.stopWaiting("the roll of "+name+" ended as "+string(move.To), move.WasRollback)
 		}
 	}
 }
@@ -138,9 +138,13 @@ func (p *pass) halt(ctx context.Context, settings config.Group, newNodesAreBad b
 
 // stopWaiting stops the rolls that are still queued. Queued rollbacks are the fix for a bad roll, so they stop
 // only if another rollback has failed or been cancelled.
-func (p *pass) stopWaiting(reason string, rollbacksToo bool) (stopped []string) {
+func (p *pass) stopWaiting(because string, rollbacksToo bool) (stopped []string) {
 	for _, group := range p.Groups {
-		if (rollbacksToo || !p.rolls.Of(group.Name).Rollback) && p.move(group, decide.AnotherFailed, reason) {
+		roll, reason := p.rolls.Of(group.Name), "not started, because "+because
+		if roll.HasBegun() {
+			reason = "not continued, because " + because
+		}
+		if (rollbacksToo || !roll.Rollback) && p.move(group, decide.AnotherFailed, reason) {
 			stopped = append(stopped, group.Name)
 		}
 	}

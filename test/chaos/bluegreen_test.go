@@ -223,7 +223,7 @@ func TestResumedRollThatAnotherGroupStopsHasFailedAgain(t *testing.T) {
 		w.must("roll", "cancel", batch)
 		time.Sleep(2 * time.Minute)
 		require.Equal(w.t, store.Failed, w.roll(workers).State)
-		require.Contains(w.t, w.alerts(), "the roll of workers has ended as failed: not started, because the roll of batch")
+		require.Contains(w.t, w.alerts(), "the roll of workers has ended as failed: not continued, because the roll of batch")
 		w.must("roll", "cancel", workers)
 	})
 }
