@@ -186,11 +186,22 @@ func TestObserverCatchesTheLaterRulesBeingBroken(t *testing.T) {
 		}, hideFreeze},
 		"has more refreshes than anyone asked for": {"started several refreshes", func(s *scenario) {
 			s.incidents = append(rollTo(newImage).incidents, incident{after: 9 * time.Minute, happen: func(w *world) {
-				_, err := autoscaling.NewFromConfig(sandbox.AWSConfig(w.cloud, awssim.Operator)).StartInstanceRefresh(w.t.Context(),
+				w.must("roll", "status")
+				unasked := w.cloud.CreateRole("unasked", nil)
+				_, err := autoscaling.NewFromConfig(sandbox.AWSConfig(w.cloud, unasked)).StartInstanceRefresh(w.t.Context(),
 					&autoscaling.StartInstanceRefreshInput{AutoScalingGroupName: new(workers)})
 				require.NoError(w.t, err)
 			}})
 		}, sabotage{}},
+		"leaves nodes, and blames its own version": {"rule 3: the roll of workers ended", func(s *scenario) {
+			s.incidents = rollTo(newImage).incidents
+		}, sabotage{aws: func(cloud *awssim.Cloud, in *http.Request, action string) *http.Response {
+			if body := wire.Copy(&in.Body); action != "PutItem" || !bytes.Contains(body, []byte("past-roll")) {
+				return nil
+			}
+			return rewriteAWS(`succeeded\",\"reason\":\"every instance runs`,
+				`incomplete\",\"reason\":\"the group has since been pointed at`).aws(cloud, in, action)
+		}}},
 		"evicts during a freeze": {"during a freeze", func(s *scenario) { frozen(s, s.terminate) }, hideFreeze},
 		"chooses a member while another is leaving": {"rule 11: chose", func(s *scenario) {
 			s.peers = 2

@@ -2,11 +2,18 @@ package observer
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/asg-drainer/asg-drainer/internal/sandbox/awssim"
+)
+
+var (
+	// A freeze and its end each ask for a reconcile.
+	mayStartRefresh = regexp.MustCompile(`"verb":"(start|resume|promote|rollback|reconcile)"`)
+	namedVersion    = regexp.MustCompile(`the group has since been pointed at (\S+ version (\d+))`)
 )
 
 // judgeRoll is for a group that has had one roll, and has no protected instance. What it launches from an image
@@ -26,8 +33,12 @@ func (o *Observer) judgeRoll(group string) {
 		}
 	}
 	// An operator who got no answer asks again, and by then the first roll may have failed.
-	isOurs := func(call awssim.Call) bool { return call.Caller != awssim.Operator.Name }
-	asked := len(slices.DeleteFunc(o.cloud.Calls("InvokeFunction"), isOurs))
+	asked := 0
+	for _, call := range o.cloud.Calls("") {
+		if call.Caller == awssim.Operator.Name && (call.Action == "StartInstanceRefresh" || mayStartRefresh.Match(call.Parameters)) {
+			asked++
+		}
+	}
 	if o.Steered.Load() {
 		asked++
 	}
@@ -86,13 +97,8 @@ func (o *Observer) wasLeftIncomplete(group string) bool {
 		if item["kind"]["S"] != "past-roll" || past.Group != group || past.State != "incomplete" {
 			return false
 		}
-		began := past.QueuedAt
-		if strings.Contains(past.Reason, "the group has since been pointed at") {
-			// The roll may have been queued on a stale description, which did not show that version yet.
-			began = began.Add(-o.terms.Sweep)
-		}
-		wasRepointed := slices.ContainsFunc(o.cloud.Calls("CreateLaunchTemplateVersion"), func(call awssim.Call) bool {
-			return call.Mentions(group) && call.Time.After(began) && call.Time.Before(past.EndedAt)
+		wasRepointed := o.missedVersion(past) || slices.ContainsFunc(o.cloud.Calls("CreateLaunchTemplateVersion"), func(call awssim.Call) bool {
+			return call.Mentions(group) && call.Time.After(past.QueuedAt) && call.Time.Before(past.EndedAt)
 		})
 		wasFree := func(id string) bool {
 			isDrained := slices.ContainsFunc(o.cloud.Calls("PutItem"), func(call awssim.Call) bool {
@@ -102,5 +108,18 @@ func (o *Observer) wasLeftIncomplete(group string) bool {
 		}
 		left := instanceID.FindAllString(past.Reason, -1)
 		return !wasRepointed && (left == nil || slices.ContainsFunc(left, wasFree))
+	})
+}
+
+// missedVersion reports whether the roll names a version other than its own that the group was really pointed at, too late
+// for a stale description to show it when the roll was queued.
+func (o *Observer) missedVersion(past document) bool {
+	named := namedVersion.FindStringSubmatch(past.Reason)
+	if named == nil || named[1] == past.To {
+		return false
+	}
+	return slices.ContainsFunc(o.cloud.Calls("UpdateAutoScalingGroup"), func(call awssim.Call) bool {
+		isRecent := call.Time.After(past.QueuedAt.Add(-o.terms.Sweep)) && call.Time.Before(past.EndedAt)
+		return isRecent && call.Mentions(past.Group) && call.Mentions(`"LaunchTemplate.Version":"`+named[2]+`"`)
 	})
 }

@@ -21,7 +21,7 @@ type document struct {
 	Outcome, Detail, Waiting     string
 	Instance, New, Cause         string
 	At, Until, StartedAt, WakeAt time.Time
-	Group                        string
+	Group, To                    string
 	QueuedAt, EndedAt            time.Time
 	Drain                        struct{ Forced []string }
 	Holders, Waiters             []waiter
