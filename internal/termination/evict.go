@@ -83,7 +83,10 @@ func (e eviction) askForTurn(ctx context.Context, view *drain.Drain) (progress, 
 	// Cheap peeks notice when the turn comes. A full check, which also notices a dead node, runs at least by the time the
 	// node becomes urgent.
 	recheck := min(max(time.Minute, 3*standing.Sleep), time.Until(e.node.urgentAt()))
-	return finish(runner.Park(max(tick, recheck), standing.String()).WithPeeks(standing.Sleep)), nil
+	queued := finish(runner.Park(max(tick, recheck), standing.String()).WithPeeks(standing.Sleep))
+	// The deadline of a node that has had a turn is running, and the queue may be longer than that.
+	queued.clock.isQueued = !e.state.DeadlineAt.IsZero()
+	return queued, nil
 }
 
 func (e eviction) evictPods(ctx context.Context) (runner.Wait, error) {

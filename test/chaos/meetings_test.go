@@ -322,3 +322,23 @@ func TestInvocationThatHasLostItsLeaseDoesNotGiveTheTurnUp(t *testing.T) {
 	}}}
 	requireEnding(t, s, "terminate: drained", noStrike)
 }
+
+func TestDeadlineDoesNotRunWhileANodeQueuesForAnotherTurn(t *testing.T) {
+	s := plain()
+	s.nodes, s.autoRoll, s.onDeadline = 16, false, "terminate"
+	s.apps[0].Replicas, s.apps[0].Spread, s.apps[0].Annotations = 32, true, map[string]string{"sandbox/ready-after": "30s"}
+	s.budgets = s.apps[0].MinAvailable("app", 31)
+	direct(t, s, sabotage{}, func(t *testing.T, w *world) {
+		time.Sleep(time.Minute)
+		s.replace(w, w.cloud.Members(workers)[:12])
+		time.Sleep(30 * time.Minute)
+		var longestWait time.Duration
+		for _, record := range documents[store.Record](w, "terminate") {
+			require.Equal(t, store.Drained, record.Outcome, record.Detail)
+			if turns := record.Drain.Turns; len(turns) > 1 {
+				longestWait = max(longestWait, turns[1].From.Sub(turns[0].Until))
+			}
+		}
+		require.Greater(t, longestWait, s.deadline())
+	})
+}

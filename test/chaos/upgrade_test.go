@@ -195,7 +195,10 @@ func TestWhatFormat1LeftInFlightIsFinished(t *testing.T) {
 	holder := turns.Holders[0].Instance
 	blocked := before[slices.IndexFunc(before, func(r store.Record) bool { return r.InstanceID == holder })]
 	require.Contains(t, blocked.Waiting, "allows no disruption")
-	require.Equal(t, blocked.Drain.DeadlineAt, after[holder].Drain.DeadlineAt)
+	its := after[holder].Drain
+	require.Len(t, its.Turns, 2)
+	betweenTurns := its.Turns[1].From.Sub(its.Turns[0].Until)
+	require.WithinRange(t, its.DeadlineAt, blocked.Drain.DeadlineAt, blocked.Drain.DeadlineAt.Add(betweenTurns), "only the queue moves it")
 	firstTurn := func(a, b store.Waiter) int {
 		return after[a.Instance].Drain.Turns[0].From.Compare(after[b.Instance].Drain.Turns[0].From)
 	}
