@@ -60,7 +60,7 @@ type RollStatus struct {
 	RemainingOmitted int `json:"remainingOmitted,omitempty"`
 	LeavingOmitted   int `json:"leavingOmitted,omitempty"`
 	LeftOmitted      int `json:"leftOmitted,omitempty"`
-	// PausedFor is operator, freeze, promotion or window.
+	// PausedFor is operator, freeze, promotion, window, or queue if it waits for other groups.
 	PausedFor store.Pause `json:"pausedFor,omitempty"`
 	Canary    Canary      `json:"canary,omitzero"`
 	// Unhealthy is what looks wrong with the new nodes.

@@ -10,8 +10,7 @@ import (
 
 // isReady is true of a roll that waits only for its turn.
 func isReady(g config.Group, roll *store.Roll, now time.Time) bool {
-	isWaiting := roll.State == store.Queued || roll.PausedFor == store.PausedForWindow
-	return isWaiting && (!roll.Auto || g.Roll.Window.IsOpen(now))
+	return roll.AwaitsItsTurn() && (!roll.Auto || g.Roll.Window.IsOpen(now))
 }
 
 // nextToRoll is the index of the first waiting group that may start beside those being rolled, or -1. The control plane

@@ -111,8 +111,6 @@ func (p *pass) proceed(ctx context.Context) error {
 		if failing, err := p.isAboutToFail(ctx); failing {
 			return errors.Join(err, p.syncTaints(ctx))
 		}
-		// A roll that has waited for its window goes through the queue too.
-		p.move(p.Groups[first], decide.Unpaused, "")
 		p.move(p.Groups[first], decide.Reached, "")
 		// The taints go on before the first pod moves. A cluster that is down must not stop a start.
 		taintErr := p.syncTaints(ctx)

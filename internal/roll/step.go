@@ -104,7 +104,7 @@ func (p *pass) accept(s *step) {
 		switch {
 		case move.Why == decide.Requested:
 			p.log(name).Info("roll queued", "detail", item.Target, "by", item.By)
-		case move.To == store.Paused:
+		case move.Why == decide.Paused:
 			p.log(name).Info("roll paused", "detail", move.Reason)
 		case !move.To.IsUnderWay():
 			p.log(name).Info("roll ended", "outcome", string(move.To), "detail", move.Reason)

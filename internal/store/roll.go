@@ -48,6 +48,8 @@ const (
 	PausedForFreeze    Pause = "freeze"
 	PausedForPromotion Pause = "promotion"
 	PausedForWindow    Pause = "window"
+	// PausedForQueue is a begun roll that waits for other groups. Unlike a queued roll, it is judged meanwhile.
+	PausedForQueue Pause = "queue"
 )
 
 // Canary is the first part of a roll.
@@ -271,6 +273,11 @@ func (p Progress) HasBegun() bool { return !p.Since.IsZero() }
 // Such a roll is judged, and keeps queued rolls waiting.
 func (p Progress) IsRolling() bool {
 	return p.State.IsActive() || (p.State == Paused && p.HasBegun() && !p.IsResting)
+}
+
+// AwaitsItsTurn reports whether the roll continues by itself once its window is open and other groups leave room.
+func (p Progress) AwaitsItsTurn() bool {
+	return p.State == Queued || p.PausedFor == PausedForWindow || p.PausedFor == PausedForQueue
 }
 
 // IsAtWork reports whether the roll counts against the limit on groups rolled at once. A roll that waits for its

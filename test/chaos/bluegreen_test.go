@@ -240,7 +240,7 @@ func TestPauseAndResumeDoNotLetARollPassTheQueue(t *testing.T) {
 	resumedBehindBatch(t, func(w *world) {
 		w.must("roll", "pause")
 		w.must("roll", "resume")
-		require.Equal(w.t, store.Queued, w.roll(workers).State)
+		require.Regexp(w.t, "paused .* waiting for the roll of batch", w.must("roll", "status", workers))
 		require.True(w.t, w.roll(batch).State.IsActive())
 		w.must("roll", "cancel")
 	})

@@ -75,31 +75,52 @@ func TestAutomaticRollPausesWhenItsWindowClosesAndKeepsNobodyWaiting(t *testing.
 	}
 }
 
+// behindBatch runs the script while the workers' roll waits for its window, half done, and another group is being rolled.
+func behindBatch(t *testing.T, script func(*world)) {
+	s := steered(nil)
+	s.nodes, s.autoRoll, s.goesBack, s.boot = 4, true, true, func(m *kubelet.Machine) {
+		if m.ReadySince.IsZero() {
+			m.JoinAfter = 100 * time.Second
+		}
+	}
+	s.workersRoll = `surge: 25%, window: {cron: "0 1/3 * * *", duration: 5m}, alarms: [errors]`
+	s.prepare(func(w *world) { w.cloud.PutAlarm("errors", "MetricAlarm", "OK") })
+	unattended(t, s, func(w *world) {
+		time.Sleep(10 * time.Minute)
+		w.release(workers, newImage)
+		sleepUntil(20 * time.Minute)
+		require.Equal(w.t, store.PausedForWindow, w.roll(workers).PausedFor)
+		w.release(batch, newImage)
+		w.awaitRoll(batch, store.Refreshing)
+		script(w)
+	})
+}
+
 func TestRollThatIsResumedOutsideItsWindowWaitsForTheGroupBeingRolled(t *testing.T) {
 	t.Parallel()
 	for name, verbs := range map[string][]string{"at once": {"resume"}, "after a pause": {"pause", "resume"}} {
 		t.Run(name, func(t *testing.T) {
-			s := steered(nil)
-			s.nodes, s.autoRoll, s.boot = 4, true, func(m *kubelet.Machine) {
-				if m.ReadySince.IsZero() {
-					m.JoinAfter = 100 * time.Second
-				}
-			}
-			s.workersRoll = `surge: 25%, window: {cron: "0 1/3 * * *", duration: 5m}`
-			unattended(t, s, func(w *world) {
-				time.Sleep(10 * time.Minute)
-				w.release(workers, newImage)
-				sleepUntil(20 * time.Minute)
-				require.Equal(w.t, store.PausedForWindow, w.roll(workers).PausedFor)
-				w.release(batch, newImage)
-				w.awaitRoll(batch, store.Refreshing)
+			behindBatch(t, func(w *world) {
 				for _, verb := range verbs {
 					w.must("roll", verb, workers)
 				}
-				require.Regexp(w.t, "queued .* waiting for the roll of batch", w.must("roll", "status", workers))
+				require.Regexp(w.t, "paused .* waiting for the roll of batch", w.must("roll", "status", workers))
 				w.awaitRoll(batch, store.Succeeded)
 				w.requireRolled(4)
 			})
 		})
 	}
+}
+
+func TestRollIsStillJudgedWhileItWaitsToContinue(t *testing.T) {
+	behindBatch(t, func(w *world) {
+		w.must("roll", "pause", batch)
+		w.must("roll", "resume", workers)
+		w.cloud.PutAlarm("errors", "MetricAlarm", "ALARM")
+		time.Sleep(3 * time.Minute)
+		require.True(w.t, w.roll(workers).Rollback)
+		w.must("roll", "cancel", batch)
+		w.awaitRoll(workers, store.Succeeded)
+		require.Empty(w.t, w.running(newImage))
+	})
 }

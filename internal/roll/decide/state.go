@@ -39,15 +39,17 @@ func next(roll store.Roll, why Cause) (to store.RollState, moves bool) {
 	case Resumed:
 		return store.Queued, in(store.Incomplete, store.Failed, store.Stopped)
 	case Reached:
-		return store.Starting, in(store.Queued)
+		return store.Starting, roll.AwaitsItsTurn()
 	case WorkRunning:
 		return store.Refreshing, in(store.Queued, store.Starting)
 	case Paused:
 		return store.Paused, in(store.Queued, store.Starting, store.Refreshing, store.Paused)
 	case Unpaused:
-		if !roll.IsAtWork() {
-			// Other groups may have started meanwhile.
+		if !roll.HasBegun() {
 			return store.Queued, in(store.Paused)
+		} else if !roll.IsAtWork() {
+			// Other groups may have started meanwhile.
+			return store.Paused, in(store.Paused)
 		}
 		return store.Starting, in(store.Paused)
 	case NothingToDo:
@@ -65,7 +67,7 @@ func next(roll store.Roll, why Cause) (to store.RollState, moves bool) {
 	case AnotherFailed:
 		if roll.HasBegun() {
 			// A resumed roll may have left new nodes in service and old ones in Standby, so someone must be told.
-			return store.Failed, in(store.Queued)
+			return store.Failed, in(store.Queued) || roll.PausedFor == store.PausedForQueue
 		}
 		return store.Stopped, in(store.Queued, store.Paused)
 	}
@@ -95,7 +97,9 @@ func apply(roll *store.Roll, why Cause, reason string, now time.Time) (moved boo
 		if from != store.Stopped {
 			roll.Since = now
 		}
-	case why == Unpaused:
+	case why == Unpaused && to == store.Paused:
+		roll.PausedFor, roll.Reason = store.PausedForQueue, "waiting for the rolls of other groups"
+	case from == store.Paused && (why == Unpaused || why == Reached):
 		roll.RequestedAt, roll.UnwellSince, roll.Continues = time.Time{}, time.Time{}, roll.HasBegun()
 	case to.IsActive():
 		roll.Since = cmp.Or(roll.Since, now)
