@@ -78,10 +78,12 @@ func (s *scenario) open(t *testing.T, seed uint64, on stage) (*world, config.Con
 	if s.auto {
 		s.maxConcurrent = 50
 	}
+	// The functions' interval between heartbeats does not shrink with the unit, and a queued node may skip five of them.
+	heartbeat := max(on.unit, 15*time.Second, min(s.functionTimeout, time.Minute))
 	return w, cfg, observer.Terms{
 		Allowances: s.allowances(), Patience: s.recoveryTimeout(),
 		Stack: cfg.StackName(), Groups: cfg.GroupNames(), Deadline: s.deadline(), OnDeadline: s.onDeadline,
-		MaxConcurrent: s.maxConcurrent, Silence: 8 * max(on.unit, 15*time.Second), Sweep: on.unit,
+		MaxConcurrent: s.maxConcurrent, Silence: 8 * heartbeat, Sweep: on.unit,
 		Spares: s.spares, Snapshots: s.snapshots, Lone: []string{"db", "job", "report", "agent", "solo"},
 		Replicas: s.replicas(), Jobs: s.jobs, HasSteps: s.stepSettings != "",
 		TargetGroup: targetGroup, Departure: s.departure(), AutoRoll: s.autoRoll, HasWindow: strings.Contains(s.configuration(), "window:"),
