@@ -185,7 +185,8 @@ func TestObserverCatchesTheLaterRulesBeingBroken(t *testing.T) {
 			frozen(s, rollTo(newImage).incidents[0].happen)
 		}, hideFreeze},
 		"has more refreshes than anyone asked for": {"started several refreshes", func(s *scenario) {
-			s.incidents = append(rollTo(newImage).incidents, incident{after: 9 * time.Minute, happen: func(w *world) {
+			s.incidents = rollTo(newImage).incidents
+			s.incidents = append(s.incidents, incident{after: 9 * time.Minute, happen: func(w *world) {
 				w.must("roll", "status")
 				unasked := w.cloud.CreateRole("unasked", nil)
 				_, err := autoscaling.NewFromConfig(sandbox.AWSConfig(w.cloud, unasked)).StartInstanceRefresh(w.t.Context(),
