@@ -98,6 +98,8 @@ func TestWhatTheLastReleaseHasInFlightIsFinishedAfterAnUpgrade(t *testing.T) {
 	old, today := lastRelease{w, checkOut(t)}, w.synthesized()
 	w.install(today)
 	old.takeOver(today)
+	// That release polls Auto Scaling faster than the limit allows, so its own commands would fail now and then.
+	w.Cloud.Throttle(10*awssim.ScalingRefill, 10*awssim.ScalingBurst)
 	first := map[string]awssim.Instance{"queued": w.newest("draining")}
 	for _, g := range groups {
 		first[g.Name] = w.Cloud.Members(g.Name)[0]
@@ -138,6 +140,7 @@ func TestWhatTheLastReleaseHasInFlightIsFinishedAfterAnUpgrade(t *testing.T) {
 	for _, f := range today.Functions {
 		w.Update(f)
 	}
+	w.Cloud.Throttle(awssim.ScalingRefill, awssim.ScalingBurst)
 	restoreLaunches()
 	unblock()
 	w.ctl(0, "unfreeze")

@@ -12,8 +12,8 @@ import (
 const (
 	// DefaultConcurrency is the Lambda quota of an account that is no longer new.
 	DefaultConcurrency = 1000
-	// Auto Scaling publishes no figures for its bucket. These are those of EC2's describe calls.
-	scalingRefill, scalingBurst = 20, 100
+	// ScalingRefill and ScalingBurst are those of EC2's describe calls, since Auto Scaling publishes none for its bucket.
+	ScalingRefill, ScalingBurst = 20, 100
 	// EKS publishes none either.
 	eksRefill, eksBurst = 10, 20
 	// One item serves this many units a second.
