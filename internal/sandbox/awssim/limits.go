@@ -12,8 +12,10 @@ import (
 const (
 	// DefaultConcurrency is the Lambda quota of an account that is no longer new.
 	DefaultConcurrency = 1000
-	// ScalingRefill and ScalingBurst are those of EC2's describe calls, since Auto Scaling publishes none for its bucket.
-	ScalingRefill, ScalingBurst = 20, 100
+	// ScalingRefill is that of EC2's describe calls, since Auto Scaling publishes no figures for its bucket.
+	ScalingRefill = 20
+	// ScalingBurst is also that of EC2's describe calls.
+	ScalingBurst = 100
 	// EKS publishes none either.
 	eksRefill, eksBurst = 10, 20
 	// One item serves this many units a second.
