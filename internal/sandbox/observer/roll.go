@@ -1,6 +1,7 @@
 package observer
 
 import (
+	"encoding/json"
 	"fmt"
 	"regexp"
 	"slices"
@@ -16,12 +17,23 @@ var (
 	namedVersion    = regexp.MustCompile(`the group has since been pointed at (\S+ version (\d+))`)
 )
 
+// pastRoll has the fields of a roll's entry in the history that the observer reads.
+type pastRoll struct {
+	Group, To, State, Reason string
+	QueuedAt, EndedAt        time.Time
+}
+
 // judgeRoll is for a group that has had one roll, and has no protected instance. What it launches from an image
 // that was released after the roll and its refresh began is not the roll's doing.
 func (o *Observer) judgeRoll(group string) {
 	roll := read(o.cloud.Item(o.terms.Stack, "group-roll", group))
 	var started, stopped, releasedSince []time.Time
+	asked := 0
 	for _, call := range o.cloud.Calls("") {
+		// An operator who got no answer asks again, and by then the first roll may have failed.
+		if call.Caller == awssim.Operator.Name && (call.Action == "StartInstanceRefresh" || mayStartRefresh.Match(call.Parameters)) {
+			asked++
+		}
 		switch {
 		case call.Error != "" || !call.Mentions(group):
 		case call.Action == "StartInstanceRefresh":
@@ -30,13 +42,6 @@ func (o *Observer) judgeRoll(group string) {
 			stopped = append(stopped, call.Time)
 		case call.Action == "CreateLaunchTemplateVersion" && call.Time.After(roll.QueuedAt):
 			releasedSince = append(releasedSince, call.Time)
-		}
-	}
-	// An operator who got no answer asks again, and by then the first roll may have failed.
-	asked := 0
-	for _, call := range o.cloud.Calls("") {
-		if call.Caller == awssim.Operator.Name && (call.Action == "StartInstanceRefresh" || mayStartRefresh.Match(call.Parameters)) {
-			asked++
 		}
 	}
 	if o.Steered.Load() {
@@ -70,7 +75,8 @@ func (o *Observer) judgeRoll(group string) {
 		if releasedSince == nil || m.LaunchedAt.Before(releasedSince[0]) {
 			images[m.Image] = true
 		}
-		if m.Image == awssim.BadImage && started != nil && m.LaunchedAt.After(started[0]) && (stopped == nil || m.LaunchedAt.Before(stopped[0])) {
+		isFromRefresh := started != nil && m.LaunchedAt.After(started[0]) && (stopped == nil || m.LaunchedAt.Before(stopped[0]))
+		if m.Image == awssim.BadImage && isFromRefresh {
 			o.breach(NoAbsence, m.ID+", which a refresh launched and which has no Node, was put into service")
 		}
 	}
@@ -93,13 +99,16 @@ func (o *Observer) wasLeftIncomplete(group string) bool {
 		return !slices.ContainsFunc(o.cloud.Calls("ExitStandby"), func(call awssim.Call) bool { return call.Mentions(id) })
 	}
 	return slices.ContainsFunc(o.cloud.Items(o.terms.Stack), func(item awssim.Item) bool {
-		past := read(item)
-		if item["kind"]["S"] != "past-roll" || past.Group != group || past.State != "incomplete" {
+		var past pastRoll
+		if item["kind"]["S"] != "past-roll" || json.Unmarshal([]byte(item["body"]["S"]), &past) != nil {
+			return false
+		} else if past.Group != group || past.State != "incomplete" {
 			return false
 		}
-		wasRepointed := o.missedVersion(past) || slices.ContainsFunc(o.cloud.Calls("CreateLaunchTemplateVersion"), func(call awssim.Call) bool {
+		isDuringRoll := func(call awssim.Call) bool {
 			return call.Mentions(group) && call.Time.After(past.QueuedAt) && call.Time.Before(past.EndedAt)
-		})
+		}
+		wasRepointed := o.missedVersion(past) || slices.ContainsFunc(o.cloud.Calls("CreateLaunchTemplateVersion"), isDuringRoll)
 		wasFree := func(id string) bool {
 			isDrained := slices.ContainsFunc(o.cloud.Calls("PutItem"), func(call awssim.Call) bool {
 				return call.Mentions(id) && call.Mentions(`\"cause\":\"drain\"`)
@@ -113,7 +122,7 @@ func (o *Observer) wasLeftIncomplete(group string) bool {
 
 // missedVersion reports whether the roll names a version other than its own that the group was really pointed at, too late
 // for a stale description to show it when the roll was queued.
-func (o *Observer) missedVersion(past document) bool {
+func (o *Observer) missedVersion(past pastRoll) bool {
 	named := namedVersion.FindStringSubmatch(past.Reason)
 	if named == nil || named[1] == past.To {
 		return false

@@ -21,8 +21,7 @@ type document struct {
 	Outcome, Detail, Waiting     string
 	Instance, New, Cause         string
 	At, Until, StartedAt, WakeAt time.Time
-	Group, To                    string
-	QueuedAt, EndedAt            time.Time
+	QueuedAt                     time.Time
 	Drain                        struct{ Forced []string }
 	Holders, Waiters             []waiter
 	Unsent                       []struct{ Kind string }
