@@ -27,20 +27,24 @@ func sleepUntil(past time.Duration) {
 	time.Sleep(time.Until(time.Now().Truncate(time.Hour).Add(time.Hour + past)))
 }
 
+// withShortWindow has four workers, which boot too slowly to be rolled in one window.
+func withShortWindow(strategy string) *scenario {
+	s := steered(nil)
+	s.nodes, s.autoRoll, s.goesBack, s.boot = 4, true, true, func(m *kubelet.Machine) {
+		if m.ReadySince.IsZero() {
+			m.JoinAfter = 100 * time.Second
+		}
+	}
+	s.workersRoll = `surge: 25%, window: {cron: "0 1/3 * * *", duration: 5m}, alarms: [errors], strategy: ` + strategy
+	s.prepare(func(w *world) { w.cloud.PutAlarm("errors", "MetricAlarm", "OK") })
+	return s
+}
+
 func TestAutomaticRollPausesWhenItsWindowClosesAndKeepsNobodyWaiting(t *testing.T) {
 	t.Parallel()
 	for _, strategy := range []string{"refresh", "blue-green"} {
 		t.Run(strategy, func(t *testing.T) {
-			s := steered(nil)
-			s.nodes, s.autoRoll, s.boot = 4, true, func(m *kubelet.Machine) {
-				if m.ReadySince.IsZero() {
-					m.JoinAfter = 100 * time.Second
-				}
-			}
-			s.workersRoll = `surge: 25%, window: {cron: "0 1/3 * * *", duration: 5m}, alarms: [errors], strategy: ` + strategy
-			s.goesBack = true
-			s.prepare(func(w *world) { w.cloud.PutAlarm("errors", "MetricAlarm", "OK") })
-			unattended(t, s, func(w *world) {
+			unattended(t, withShortWindow(strategy), func(w *world) {
 				time.Sleep(10 * time.Minute)
 				original := w.cloud.Members(workers)
 				w.release(workers, newImage)
@@ -77,15 +81,7 @@ func TestAutomaticRollPausesWhenItsWindowClosesAndKeepsNobodyWaiting(t *testing.
 
 // behindBatch runs the script while the workers' roll waits for its window, half done, and another group is being rolled.
 func behindBatch(t *testing.T, script func(*world)) {
-	s := steered(nil)
-	s.nodes, s.autoRoll, s.goesBack, s.boot = 4, true, true, func(m *kubelet.Machine) {
-		if m.ReadySince.IsZero() {
-			m.JoinAfter = 100 * time.Second
-		}
-	}
-	s.workersRoll = `surge: 25%, window: {cron: "0 1/3 * * *", duration: 5m}, alarms: [errors]`
-	s.prepare(func(w *world) { w.cloud.PutAlarm("errors", "MetricAlarm", "OK") })
-	unattended(t, s, func(w *world) {
+	unattended(t, withShortWindow("refresh"), func(w *world) {
 		time.Sleep(10 * time.Minute)
 		w.release(workers, newImage)
 		sleepUntil(20 * time.Minute)
