@@ -60,6 +60,8 @@ const blockerPatience = 10 * time.Minute
 // itself.
 func (d Drain) IsBlocked() bool {
 	isOverdue := len(d.Turns) == 0 || min(time.Since(d.Turns[0].From), time.Since(d.ResumedAt)) > blockerPatience
+	// Each retry of a webhook may queue for a turn, and that pause must not start the count again.
+	isOverdue = isOverdue || d.LastRefusal.Sub(d.FirstRefusal) > blockerPatience
 	mayClear := drainstate.AreFinishing(d.Blockers) || (drainstate.AreExpected(d.Blockers) && !isOverdue)
 	return d.Yielded && !d.Frozen && !mayClear
 }
