@@ -8,9 +8,9 @@ import (
 	"github.com/asg-drainer/asg-drainer/internal/store"
 )
 
-// isReady is true of a roll that waits only for its turn.
+// isReady is true of a roll that waits only for other groups.
 func isReady(g config.Group, roll *store.Roll, now time.Time) bool {
-	return roll.AwaitsItsTurn() && (!roll.Auto || g.Roll.Window.IsOpen(now))
+	return roll.ContinuesByItself() && (!roll.Auto || g.Roll.Window.IsOpen(now))
 }
 
 // nextToRoll is the index of the first waiting group that may start beside those being rolled, or -1. The control plane

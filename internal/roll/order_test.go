@@ -26,3 +26,17 @@ func TestControlPlaneGoesBeforeWorkers(t *testing.T) {
 		require.Equal(t, c.want, nextToRoll(groups, rolls, 2, time.Now()), name)
 	}
 }
+
+func TestRollsThatWaitAreCancelledBeforeTheOneThatWouldFailThem(t *testing.T) {
+	running, waiting := config.Group{Name: "running"}, config.Group{Name: "waiting"}
+	for name, progress := range map[string]store.Progress{
+		"not begun":               {State: store.Queued},
+		"resumed after a failure": {State: store.Queued, Since: time.Now()},
+		"resumed after a pause":   {State: store.Paused, PausedFor: store.PausedForQueue, Since: time.Now()},
+	} {
+		c := command{pass: &pass{rolls: store.Rolls{}}, chosen: []config.Group{running, waiting}}
+		c.rolls.Of(running.Name).Progress = store.Progress{State: store.Refreshing, Since: time.Now()}
+		c.rolls.Of(waiting.Name).Progress = progress
+		require.Equal(t, waiting.Name, c.inCancelOrder()[0].Name, name)
+	}
+}

@@ -61,7 +61,7 @@ func (c *command) inCancelOrder() []config.Group {
 		switch roll := c.rolls.Of(settings.Name); {
 		case !roll.HasBegun():
 			return 0
-		case roll.State == store.Queued:
+		case roll.IsInQueue():
 			return 1
 		}
 		return 2

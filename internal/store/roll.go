@@ -275,10 +275,11 @@ func (p Progress) IsRolling() bool {
 	return p.State.IsActive() || (p.State == Paused && p.HasBegun() && !p.IsResting)
 }
 
-// AwaitsItsTurn reports whether the roll continues by itself once its window is open and other groups leave room.
-func (p Progress) AwaitsItsTurn() bool {
-	return p.State == Queued || p.PausedFor == PausedForWindow || p.PausedFor == PausedForQueue
-}
+// IsInQueue reports whether the roll waits for other groups, to begin or to continue.
+func (p Progress) IsInQueue() bool { return p.State == Queued || p.PausedFor == PausedForQueue }
+
+// ContinuesByItself reports whether the roll waits only for its window to open, or for other groups to leave room.
+func (p Progress) ContinuesByItself() bool { return p.IsInQueue() || p.PausedFor == PausedForWindow }
 
 // IsAtWork reports whether the roll counts against the limit on groups rolled at once. A roll that waits for its
 // window does not, since it could wait for a week.

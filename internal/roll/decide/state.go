@@ -39,7 +39,7 @@ func next(roll store.Roll, why Cause) (to store.RollState, moves bool) {
 	case Resumed:
 		return store.Queued, in(store.Incomplete, store.Failed, store.Stopped)
 	case Reached:
-		return store.Starting, roll.AwaitsItsTurn()
+		return store.Starting, roll.ContinuesByItself()
 	case WorkRunning:
 		return store.Refreshing, in(store.Queued, store.Starting)
 	case Paused:
@@ -67,7 +67,7 @@ func next(roll store.Roll, why Cause) (to store.RollState, moves bool) {
 	case AnotherFailed:
 		if roll.HasBegun() {
 			// A resumed roll may have left new nodes in service and old ones in Standby, so someone must be told.
-			return store.Failed, in(store.Queued) || roll.PausedFor == store.PausedForQueue
+			return store.Failed, roll.IsInQueue()
 		}
 		return store.Stopped, in(store.Queued, store.Paused)
 	}
