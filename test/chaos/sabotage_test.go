@@ -311,3 +311,35 @@ func playBriefly(t *testing.T, s *scenario, broken sabotage) (result outcome) {
 	require.NoError(t, os.Remove(result.log))
 	return result
 }
+
+func TestObserverBlamesARefreshOnlyForWhatLaunchedWhileItRan(t *testing.T) {
+	t.Parallel()
+	t.Run("an instance that it launched", func(t *testing.T) {
+		t.Parallel()
+		s := plain()
+		s.autoRoll, s.incidents = false, []incident{{happen: func(w *world) {
+			w.beginRoll(awssim.BadImage)
+			time.Sleep(10 * time.Minute)
+			require.NotEmpty(w.t, w.running(awssim.BadImage))
+		}}}
+		found := playBriefly(t, s, rewriteAWS("=ABANDON", "=CONTINUE")).violations
+		require.Contains(t, fmt.Sprint(found), "which a refresh launched")
+	})
+	t.Run("a scale-out after it renewed the warm pool", func(t *testing.T) {
+		t.Parallel()
+		s := plain()
+		s.autoRoll, s.warmPool, s.workersRoll = false, true, "strategy: blue-green"
+		s.incidents = []incident{{happen: func(w *world) {
+			s.nodes--
+			w.resize(workers, -1)
+			time.Sleep(3 * time.Minute)
+			w.beginRoll(awssim.BadImage)
+			time.Sleep(time.Minute)
+			s.scaleOut(w)
+			time.Sleep(10 * time.Minute)
+			require.Len(w.t, w.cloud.Calls("StartInstanceRefresh"), 1)
+			require.Len(w.t, w.running(awssim.BadImage), 1)
+		}}}
+		require.NotContains(t, fmt.Sprint(playBriefly(t, s, sabotage{}).violations), "which a refresh launched")
+	})
+}

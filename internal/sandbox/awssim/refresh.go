@@ -40,6 +40,14 @@ func (g *group) active() *refresh {
 	return nil
 }
 
+// WasRefreshing reports whether the group had a refresh under way at that time.
+func (c *Cloud) WasRefreshing(groupName string, at time.Time) bool {
+	defer c.lock()()
+	return c.groups[groupName] != nil && slices.ContainsFunc(c.groups[groupName].refreshes, func(r *refresh) bool {
+		return at.After(r.started) && (r.ended.IsZero() || at.Before(r.ended))
+	})
+}
+
 // launchesFrom is the group's source, or the one that its refresh brings.
 func (g *group) launchesFrom() source {
 	if r := g.active(); r != nil && r.desired != nil {

@@ -75,7 +75,7 @@ func (o *Observer) judgeRoll(group string) {
 		if releasedSince == nil || m.LaunchedAt.Before(releasedSince[0]) {
 			images[m.Image] = true
 		}
-		isFromRefresh := started != nil && m.LaunchedAt.After(started[0]) && (stopped == nil || m.LaunchedAt.Before(stopped[0]))
+		isFromRefresh := o.cloud.WasRefreshing(group, m.LaunchedAt) && (stopped == nil || m.LaunchedAt.Before(stopped[0]))
 		if m.Image == awssim.BadImage && isFromRefresh {
 			o.breach(NoAbsence, m.ID+", which a refresh launched and which has no Node, was put into service")
 		}
