@@ -173,9 +173,14 @@ func (s *scenario) startApps(w *world) {
 	})
 }
 
+// patience is the stage's, plus the warmups of a refresh that replaces the workers one at a time.
+func (s *scenario) patience(w *world, on stage) time.Duration {
+	return on.patience + s.warmup*time.Duration(len(w.cloud.Members(workers)))
+}
+
 // awaitQuiet returns nothing once nothing has been unfinished for the time of three sweeps.
 func (s *scenario) awaitQuiet(w *world, on stage) (unfinished []string) {
-	limit, busyAt := time.Now().Add(on.patience), time.Now()
+	limit, busyAt := time.Now().Add(s.patience(w, on)), time.Now()
 	for ; ; time.Sleep(on.unit / 3) {
 		w.observer.JudgeWaits()
 		switch unfinished = w.observer.Unfinished(w.t.Context()); {

@@ -356,7 +356,7 @@ func (s *scenario) oversleep(w *world, on stage) (isUndone bool) {
 	if roll := w.roll(workers); !roll.HasBegun() && !roll.Rollback {
 		return false
 	}
-	limit := time.Now().Add(on.patience)
+	limit := time.Now().Add(s.patience(w, on))
 	for busyAt := time.Now(); time.Since(busyAt) < 15*s.unit && time.Now().Before(limit) && !isUndone; time.Sleep(s.unit / 3) {
 		s.unblock(w)
 		roll := w.roll(workers)
