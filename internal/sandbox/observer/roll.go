@@ -14,7 +14,7 @@ import (
 var (
 	// A freeze and its end each ask for a reconcile.
 	mayStartRefresh = regexp.MustCompile(`"verb":"(start|resume|promote|rollback|reconcile)"`)
-	namedVersion    = regexp.MustCompile(`the group has since been pointed at (\S+ version (\d+))`)
+	namedVersion    = regexp.MustCompile(`the group (?:has since been|was) pointed at (\S+ version (\d+))`)
 )
 
 // pastRoll has the fields of a roll's entry in the history that the observer reads.
@@ -86,9 +86,27 @@ func (o *Observer) judgeRoll(group string) {
 		o.breach(Bounded, "nobody was told that the roll of "+group+" "+roll.State)
 	}
 	isMixed := roll.State == "succeeded" && started != nil && len(images) > 1
-	if ((o.wasLeftIncomplete(group) || isMixed) && !o.Repointed.Load()) || (told("cancelled") && !o.Steered.Load()) {
+	isCancelled := told("cancelled") && !o.wasSuperseded(group)
+	if ((o.wasLeftIncomplete(group) || isMixed) && !o.Repointed.Load()) || (isCancelled && !o.Steered.Load()) {
 		o.breach(NamedEnding, fmt.Sprintf("the roll of %s ended as %s (%s), with the images %v", group, roll.State, roll.Reason, images))
 	}
+}
+
+func (o *Observer) rollsThatEnded(group, state string) (rolls []pastRoll) {
+	for _, item := range o.cloud.Items(o.terms.Stack) {
+		var past pastRoll
+		isPast := item["kind"]["S"] == "past-roll" && json.Unmarshal([]byte(item["body"]["S"]), &past) == nil
+		if isPast && past.Group == group && past.State == state {
+			rolls = append(rolls, past)
+		}
+	}
+	return rolls
+}
+
+// wasSuperseded reports whether the group has cancelled rolls, and each gave way to a version that was really released.
+func (o *Observer) wasSuperseded(group string) bool {
+	cancelled := o.rollsThatEnded(group, "cancelled")
+	return cancelled != nil && !slices.ContainsFunc(cancelled, func(past pastRoll) bool { return !o.missedVersion(past) })
 }
 
 // wasLeftIncomplete reports whether a roll left behind an instance that it could have replaced. It rightly ends as
@@ -98,13 +116,7 @@ func (o *Observer) wasLeftIncomplete(group string) bool {
 	stayedInService := func(id string) bool {
 		return !slices.ContainsFunc(o.cloud.Calls("ExitStandby"), func(call awssim.Call) bool { return call.Mentions(id) })
 	}
-	return slices.ContainsFunc(o.cloud.Items(o.terms.Stack), func(item awssim.Item) bool {
-		var past pastRoll
-		if item["kind"]["S"] != "past-roll" || json.Unmarshal([]byte(item["body"]["S"]), &past) != nil {
-			return false
-		} else if past.Group != group || past.State != "incomplete" {
-			return false
-		}
+	return slices.ContainsFunc(o.rollsThatEnded(group, "incomplete"), func(past pastRoll) bool {
 		isDuringRoll := func(call awssim.Call) bool {
 			return call.Mentions(group) && call.Time.After(past.QueuedAt) && call.Time.Before(past.EndedAt)
 		}
@@ -120,8 +132,8 @@ func (o *Observer) wasLeftIncomplete(group string) bool {
 	})
 }
 
-// missedVersion reports whether the roll names a version other than its own that the group was really pointed at, too late
-// for a stale description to show it when the roll was queued.
+// missedVersion reports whether the roll names a version other than its own that the group was really pointed at: during
+// the roll, or too late for a stale description to show it when the roll was queued.
 func (o *Observer) missedVersion(past pastRoll) bool {
 	named := namedVersion.FindStringSubmatch(past.Reason)
 	if named == nil || named[1] == past.To {
