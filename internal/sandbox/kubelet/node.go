@@ -87,6 +87,16 @@ func (f *Fleet) syncNode(ctx context.Context, t task) error {
 			return err
 		}
 	}
+	// A kubelet posts its status when it starts, even if the Node is still Ready from its last boot.
+	isOfLastBoot := func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.LastHeartbeatTime.Time.Before(state.startedAt.Truncate(time.Second))
+	}
+	if i := slices.IndexFunc(node.Status.Conditions, isOfLastBoot); i >= 0 && readiness(node) == ready {
+		node = node.DeepCopy()
+		node.Status.Conditions[i].LastHeartbeatTime = metav1.Now()
+		_, err := f.client.CoreV1().Nodes().UpdateStatus(ctx, node, metav1.UpdateOptions{})
+		return err
+	}
 	return f.postStatus(ctx, node, ready, f.volumesInUse(t, m))
 }
 

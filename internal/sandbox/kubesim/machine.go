@@ -50,7 +50,7 @@ func (c *Cluster) Casualties() []kubelet.Casualty {
 }
 
 func readiness(status corev1.ConditionStatus) []corev1.NodeCondition {
-	return []corev1.NodeCondition{{Type: corev1.NodeReady, Status: status, LastTransitionTime: metav1.Now()}}
+	return []corev1.NodeCondition{{Type: corev1.NodeReady, Status: status, LastHeartbeatTime: metav1.Now(), LastTransitionTime: metav1.Now()}}
 }
 
 // register finds its Node and its pods again if the machine was only stopped.
@@ -90,7 +90,7 @@ func (c *Cluster) onNode(name string, work func(*corev1.Pod)) {
 // miss deletes the Node of a machine that is terminated, and later its pods. That of a stopped one stays.
 func (c *Cluster) miss(name string) {
 	m := c.machines[name]
-	if m.Running {
+	if m.Running && !m.NeverJoins {
 		return
 	}
 	c.onNode(name, func(pod *corev1.Pod) {
