@@ -22,6 +22,8 @@ const (
 	readyStep = "ready"
 	// recheck is how often a parked instance is checked in full, whatever the shared list of Nodes shows.
 	recheck = 30 * time.Second
+	// staleReady is how long a Node can stay Ready after its machine stops. Kubernetes waits 50 s by default.
+	staleReady = time.Minute
 )
 
 // awaitReady is the gate: it waits until the instance's Node is Ready and has no start-up taint. An error counts
@@ -139,7 +141,18 @@ func (l *launch) check(ctx context.Context, search bool) (unfit string, err erro
 	if err != nil || l.node == nil {
 		return "the instance has no Node", err
 	}
-	return whyUnfit(asNewcomer(l.node), l.settings.Launch.StartupTaints), nil
+	if unfit = whyUnfit(asNewcomer(l.node), l.settings.Launch.StartupTaints); unfit == "" && l.mayBeReadyFromLastBoot() {
+		return "the Node has not reported since the instance left the warm pool", nil
+	}
+	return unfit, nil
+}
+
+// mayBeReadyFromLastBoot reports whether the Node's Ready condition could predate a stop in the warm pool. A kubelet posts
+// its status when it starts. One that never stopped may not post for minutes, so the doubt lasts only for staleReady.
+func (l *launch) mayBeReadyFromLastBoot() bool {
+	began := l.record.StartedAt
+	isOld := cluster.ReadyCondition(l.node).LastHeartbeatTime.Time.Before(began.Truncate(time.Second))
+	return l.record.Origin == "WarmPool" && isOld && time.Since(began) < staleReady
 }
 
 // whyUnfit says what keeps the Node from service, or "".
