@@ -50,7 +50,8 @@ func (c *Cluster) Casualties() []kubelet.Casualty {
 }
 
 func readiness(status corev1.ConditionStatus) []corev1.NodeCondition {
-	return []corev1.NodeCondition{{Type: corev1.NodeReady, Status: status, LastHeartbeatTime: metav1.Now(), LastTransitionTime: metav1.Now()}}
+	now := metav1.Now()
+	return []corev1.NodeCondition{{Type: corev1.NodeReady, Status: status, LastHeartbeatTime: now, LastTransitionTime: now}}
 }
 
 // register finds its Node and its pods again if the machine was only stopped.
