@@ -87,17 +87,7 @@ func (f *Fleet) syncNode(ctx context.Context, t task) error {
 			return err
 		}
 	}
-	// A kubelet posts its status when it starts, even if the Node is still Ready from its last boot.
-	isOfLastBoot := func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.LastHeartbeatTime.Time.Before(state.startedAt.Truncate(time.Second))
-	}
-	if i := slices.IndexFunc(node.Status.Conditions, isOfLastBoot); i >= 0 && readiness(node) == ready {
-		node = node.DeepCopy()
-		node.Status.Conditions[i].LastHeartbeatTime = metav1.Now()
-		_, err := f.client.CoreV1().Nodes().UpdateStatus(ctx, node, metav1.UpdateOptions{})
-		return err
-	}
-	return f.postStatus(ctx, node, ready, f.volumesInUse(t, m))
+	return f.postStatus(ctx, node, ready, f.volumesInUse(t, m), state.startedAt)
 }
 
 func readyCondition(status corev1.ConditionStatus, since time.Time) corev1.NodeCondition {
@@ -212,15 +202,21 @@ func (f *Fleet) volumesInUse(t task, m *machine) []corev1.UniqueVolumeName {
 	return slices.Sorted(maps.Keys(m.mounts))
 }
 
-func (f *Fleet) postStatus(ctx context.Context, node *corev1.Node, ready corev1.ConditionStatus, inUse []corev1.UniqueVolumeName) error {
-	if readiness(node) == ready && slices.Equal(node.Status.VolumesInUse, inUse) {
+// postStatus writes the status when it changes, and once after a boot, even if the Node is still Ready from the last one.
+func (f *Fleet) postStatus(
+	ctx context.Context, node *corev1.Node, ready corev1.ConditionStatus, inUse []corev1.UniqueVolumeName, bootedAt time.Time,
+) error {
+	node = node.DeepCopy()
+	i := slices.IndexFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == corev1.NodeReady })
+	switch {
+	case readiness(node) != ready:
+		node.Status.Conditions = []corev1.NodeCondition{readyCondition(ready, time.Now())}
+	case node.Status.Conditions[i].LastHeartbeatTime.Time.Before(bootedAt.Truncate(time.Second)):
+		node.Status.Conditions[i].LastHeartbeatTime = metav1.Now()
+	case slices.Equal(node.Status.VolumesInUse, inUse):
 		return nil
 	}
-	node = node.DeepCopy()
 	node.Status.VolumesInUse = inUse
-	if readiness(node) != ready {
-		node.Status.Conditions = []corev1.NodeCondition{readyCondition(ready, time.Now())}
-	}
 	_, err := f.client.CoreV1().Nodes().UpdateStatus(ctx, node, metav1.UpdateOptions{})
 	return err
 }
