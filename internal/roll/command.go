@@ -202,8 +202,9 @@ func (c *command) report(groups []string) {
 }
 
 func (c *command) statusOf(group string) admin.RollStatus {
-	status := admin.StatusOf(group, *c.rolls.Of(group), time.Now())
-	if status.State != store.Queued && status.PausedFor != store.PausedForQueue {
+	roll := c.rolls.Of(group)
+	status := admin.StatusOf(group, *roll, time.Now())
+	if !roll.IsInQueue() {
 		return status
 	}
 	ahead := slices.DeleteFunc(slices.Clone(c.names), func(other string) bool { return !c.rolls.Of(other).IsAtWork() })
