@@ -47,11 +47,15 @@ type Hook struct {
 	Token       string     `json:"LifecycleActionToken,omitempty"`
 	Origin      string     `json:"Origin,omitempty"`
 	Destination string     `json:"Destination,omitempty"`
+	Action      string     `json:"Action,omitempty"`
 	// Time is when Auto Scaling began the action. It is zero in a replay.
 	Time time.Time `json:"-"`
 	// ReclaimAt is set in the hint that a Spot warning becomes.
 	ReclaimAt time.Time `json:"-"`
 }
+
+// ReplacesRoot reports whether the instance passes the hook to get a new root volume.
+func (h Hook) ReplacesRoot() bool { return h.Action == "ReplaceRootVolume" }
 
 const (
 	tokenLength = 36

@@ -142,17 +142,17 @@ func (l *launch) check(ctx context.Context, search bool) (unfit string, err erro
 		return "the instance has no Node", err
 	}
 	if unfit = whyUnfit(asNewcomer(l.node), l.settings.Launch.StartupTaints); unfit == "" && l.mayBeReadyFromLastBoot() {
-		return "the Node has not reported since the instance left the warm pool", nil
+		return "the Node has not reported since the instance came back", nil
 	}
 	return unfit, nil
 }
 
-// mayBeReadyFromLastBoot reports whether the Node's Ready condition could predate a stop in the warm pool. A kubelet posts
-// its status when it starts. One that never stopped may not post for minutes, so the doubt lasts only for staleReady.
+// mayBeReadyFromLastBoot reports whether the Node's Ready condition could predate a restart of its machine. A kubelet posts
+// its status when it starts. One that kept running in a warm pool may not post for minutes, so the doubt lasts only for staleReady.
 func (l *launch) mayBeReadyFromLastBoot() bool {
 	began := l.record.StartedAt
 	isOld := cluster.ReadyCondition(l.node).LastHeartbeatTime.Time.Before(began.Truncate(time.Second))
-	return l.record.Origin == "WarmPool" && isOld && time.Since(began) < staleReady
+	return (l.record.Origin == "WarmPool" || l.record.ReplacesRoot) && isOld && time.Since(began) < staleReady
 }
 
 // whyUnfit says what keeps the Node from service, or "".

@@ -218,6 +218,7 @@ func merge(record *store.Record, hint event.Hook) (news bool) {
 	}
 	if hint.Token != "" && record.Token == "" {
 		record.Token, record.Origin, record.Destination, news = hint.Token, hint.Origin, hint.Destination, true
+		record.ReplacesRoot = hint.ReplacesRoot()
 		if !hint.Time.IsZero() && hint.Time.Before(record.StartedAt) {
 			record.StartedAt = hint.Time
 		}

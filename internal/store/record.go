@@ -55,6 +55,8 @@ type Record struct {
 	Destination string           `json:"destination,omitempty"`
 	StartedAt   time.Time        `json:"startedAt"`
 	HeartbeatAt time.Time        `json:"heartbeatAt,omitzero"`
+	// ReplacesRoot tells a reboot with a new root volume from a return from Standby, which has the same Origin.
+	ReplacesRoot bool `json:"replacesRoot,omitempty"`
 	// ReclaimAt is when Spot takes the instance. Hookless is true until its hook has fired too.
 	ReclaimAt time.Time `json:"reclaimAt,omitzero"`
 	Hookless  bool      `json:"hookless,omitempty"`

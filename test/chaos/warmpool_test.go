@@ -13,7 +13,6 @@ import (
 
 	"github.com/asg-drainer/asg-drainer/internal/sandbox"
 	"github.com/asg-drainer/asg-drainer/internal/sandbox/awssim"
-	"github.com/asg-drainer/asg-drainer/internal/sandbox/kubelet"
 	"github.com/asg-drainer/asg-drainer/internal/sandbox/manifest"
 	"github.com/asg-drainer/asg-drainer/internal/sandbox/wire"
 )
@@ -100,31 +99,4 @@ func TestPodsStayOnAMachineThatHibernatesInItsWarmPool(t *testing.T) {
 		require.Equal(t, asleep.PrivateDNS, w.nodeOfDB())
 		require.Contains(t, w.stored("terminate", asleep.ID), `"closedAt"`)
 	})
-}
-
-func TestGateDoesNotTrustAReadyConditionFromBeforeTheWarmPool(t *testing.T) {
-	t.Parallel()
-	for name, joins := range map[string]bool{"its kubelet starts": true, "its kubelet never starts": false} {
-		t.Run(name, func(t *testing.T) {
-			s := plain()
-			s.warmPool, s.autoRoll = true, false
-			var isBack atomic.Bool
-			s.boot = func(m *kubelet.Machine) { m.JoinAfter, m.NeverJoins = 0, isBack.Load() && !joins }
-			direct(t, s, sabotage{}, func(t *testing.T, w *world) {
-				time.Sleep(2 * time.Minute)
-				members := w.cloud.Members(workers)
-				id := members[0].ID
-				w.protect(idsOf(members[1:])...)
-				w.resize(workers, -1)
-				w.insist(time.Second, func() error { return w.unless(w.cloud.Instance(id).Lifecycle == "Warmed:Stopped") })
-				require.True(t, kubelet.IsReady(w.node(members[0])), "Kubernetes has yet to notice that the machine stopped")
-				isBack.Store(true)
-				w.resize(workers, 1)
-				time.Sleep(10 * time.Second)
-				require.Equal(t, joins, w.cloud.Instance(id).Lifecycle == "InService")
-				time.Sleep(2 * time.Minute)
-				require.Equal(t, joins, w.cloud.Instance(id).Lifecycle == "InService")
-			})
-		})
-	}
 }

@@ -34,7 +34,7 @@ type Options struct {
 	BootTime time.Duration
 	// Seed, unless it is zero, makes the ids of the instances the same in every run.
 	Seed uint64
-	// OnPower hears of each change in an instance's EC2 state. It must not block or call back.
+	// OnPower hears of each change in an instance's EC2 state, and of a reboot as a stop and a start. It must not block or call back.
 	OnPower func(Instance)
 }
 

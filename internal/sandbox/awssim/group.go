@@ -304,7 +304,11 @@ func (c *Cloud) setPower(i *instance, state string) {
 		c.shed(i)
 	}
 	c.emit(envelope("aws.ec2", "EC2 Instance State-change Notification", mustJSON(map[string]string{"instance-id": i.ID, "state": state})))
+	c.tellMachine(i.Instance)
+}
+
+func (c *Cloud) tellMachine(instance Instance) {
 	if c.options.OnPower != nil {
-		c.options.OnPower(i.Instance)
+		c.options.OnPower(instance)
 	}
 }

@@ -137,8 +137,13 @@ func (c *Cloud) ReplaceRootVolume(id string) {
 		origin: "AutoScalingGroup", destination: "AutoScalingGroup", action: "ReplaceRootVolume",
 	}
 	c.runHooks(i, way, func(bool) {
+		// EC2 shows an instance as running throughout a reboot.
+		rebooting := i.Instance
+		rebooting.Power = "stopped"
+		c.tellMachine(rebooting)
 		c.after(shutdownTime, func() {
 			way.transition, way.state, i.hasNewRoot = Launching, "Pending", true
+			c.tellMachine(i.Instance)
 			c.runHooks(i, way, func(bool) { i.Lifecycle = "InService" })
 		})
 	})

@@ -1,0 +1,51 @@
+package chaos
+
+import (
+	"fmt"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/asg-drainer/asg-drainer/internal/sandbox/kubelet"
+)
+
+func TestGateDoesNotTrustAReadyConditionFromTheLastBoot(t *testing.T) {
+	t.Parallel()
+	// Each way stops the instance, and returns when it is about to boot again.
+	ways := map[string]func(w *world, id string){
+		"warm pool": func(w *world, id string) {
+			w.resize(workers, -1)
+			w.insist(time.Second, func() error { return w.unless(w.cloud.Instance(id).Lifecycle == "Warmed:Stopped") })
+			w.resize(workers, 1)
+		},
+		"new root volume": func(w *world, id string) {
+			w.cloud.ReplaceRootVolume(id)
+			w.insist(100*time.Millisecond, func() error { return w.unless(w.cloud.Instance(id).Lifecycle != "ReplacingRootVolume:Wait") })
+		},
+	}
+	for name, reboot := range ways {
+		for _, joins := range []bool{true, false} {
+			t.Run(fmt.Sprintf("%s, kubelet starts: %t", name, joins), func(t *testing.T) {
+				s := plain()
+				s.warmPool, s.autoRoll = name == "warm pool", false
+				var isBroken atomic.Bool
+				s.boot = func(m *kubelet.Machine) { m.JoinAfter, m.NeverJoins = 0, m.Running && isBroken.Load() }
+				direct(t, s, sabotage{}, func(t *testing.T, w *world) {
+					time.Sleep(2 * time.Minute)
+					members := w.cloud.Members(workers)
+					id := members[0].ID
+					w.protect(idsOf(members[1:])...)
+					isBroken.Store(!joins)
+					reboot(w, id)
+					require.True(t, kubelet.IsReady(w.node(members[0])), "Kubernetes has yet to notice that the machine stopped")
+					time.Sleep(10 * time.Second)
+					require.Equal(t, joins, w.cloud.Instance(id).Lifecycle == "InService")
+					time.Sleep(2 * time.Minute)
+					require.Equal(t, joins, w.cloud.Instance(id).Lifecycle == "InService")
+				})
+			})
+		}
+	}
+}
