@@ -126,11 +126,14 @@ func (l *launch) pass(outcome store.Outcome, detail string) (runner.Wait, error)
 	return runner.Done, nil
 }
 
-// check returns why the Node is not ready for service, or "". It first removes our cordon, taints and labels,
-// which a returning Node may still have.
+// check returns why the Node is not ready for service, or "". It removes our cordon, taints and labels, which a
+// returning Node may still have, unless that could send pods to a kubelet that is not running.
 func (l *launch) check(ctx context.Context, search bool) (unfit string, err error) {
 	if err := l.findNode(ctx, search); err != nil || l.node == nil {
 		return "the instance has no Node", err
+	}
+	if l.settings.Launch.Gate && l.mayBeReadyFromLastBoot() {
+		return "the Node has not reported since the instance came back", nil
 	}
 	marks := cluster.Marks{Installation: l.Installation, InOurGroups: true}
 	back := balancer.Return{Table: l.Table, Marks: marks, Instance: l.record.InstanceID}
@@ -141,18 +144,17 @@ func (l *launch) check(ctx context.Context, search bool) (unfit string, err erro
 	if err != nil || l.node == nil {
 		return "the instance has no Node", err
 	}
-	if unfit = whyUnfit(asNewcomer(l.node), l.settings.Launch.StartupTaints); unfit == "" && l.mayBeReadyFromLastBoot() {
-		return "the Node has not reported since the instance came back", nil
-	}
-	return unfit, nil
+	return whyUnfit(asNewcomer(l.node), l.settings.Launch.StartupTaints), nil
 }
 
 // mayBeReadyFromLastBoot reports whether the Node's Ready condition could predate a restart of its machine. A kubelet posts
 // its status when it starts. One that kept running in a warm pool may not post for minutes, so the doubt lasts only for staleReady.
 func (l *launch) mayBeReadyFromLastBoot() bool {
-	began := l.record.StartedAt
-	isOld := cluster.ReadyCondition(l.node).LastHeartbeatTime.Time.Before(began.Truncate(time.Second))
-	return (l.record.Origin == "WarmPool" || l.record.ReplacesRoot) && isOld && time.Since(began) < staleReady
+	began, ready := l.record.StartedAt, cluster.ReadyCondition(l.node)
+	// A replay names no origin, but a Node that was drained is still cordoned.
+	mayHaveRestarted := l.record.Origin == "WarmPool" || l.record.ReplacesRoot || (l.record.Origin == "" && l.node.Spec.Unschedulable)
+	isOld := ready.Status == corev1.ConditionTrue && ready.LastHeartbeatTime.Time.Before(began.Truncate(time.Second))
+	return mayHaveRestarted && isOld && time.Since(began) < min(staleReady, l.settings.Launch.ReadyTimeout)
 }
 
 // whyUnfit says what keeps the Node from service, or "".

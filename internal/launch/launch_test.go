@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"cmp"
 	"testing"
 	"time"
 
@@ -25,6 +26,33 @@ func TestWhatKeepsANodeFromService(t *testing.T) {
 	require.Equal(t, "the Node is not Ready", whyUnfit(node(corev1.ConditionUnknown, "dedicated"), own))
 	for _, taint := range []string{own[0], "node.cilium.io/agent-not-ready", cluster.UninitializedTaint} {
 		require.Equal(t, "the Node still has the start-up taint "+taint, whyUnfit(node(corev1.ConditionTrue, taint), own))
+	}
+}
+
+func TestWhichReadyConditionsAreDoubted(t *testing.T) {
+	began := time.Now().Add(-30 * time.Second)
+	for name, c := range map[string]struct {
+		record                store.Record
+		isCordoned, hasPosted bool
+		readyTimeout          time.Duration
+		want                  bool
+	}{
+		"from a warm pool":                 {record: store.Record{Origin: "WarmPool"}, want: true},
+		"its kubelet has posted":           {record: store.Record{Origin: "WarmPool"}, hasPosted: true},
+		"the gate is about to give up":     {record: store.Record{Origin: "WarmPool"}, readyTimeout: 30 * time.Second},
+		"with a new root volume":           {record: store.Record{Origin: "AutoScalingGroup", ReplacesRoot: true}, want: true},
+		"from Standby":                     {record: store.Record{Origin: "AutoScalingGroup"}, isCordoned: true},
+		"a replay for a new Node":          {},
+		"a replay for a Node that is back": {isCordoned: true, want: true},
+	} {
+		ready := corev1.NodeCondition{Type: corev1.NodeReady, Status: corev1.ConditionTrue}
+		if c.hasPosted {
+			ready.LastHeartbeatTime.Time = began
+		}
+		l := launch{record: &c.record, node: &corev1.Node{}}
+		l.record.StartedAt, l.settings.Launch.ReadyTimeout = began, cmp.Or(c.readyTimeout, time.Hour)
+		l.node.Spec.Unschedulable, l.node.Status.Conditions = c.isCordoned, []corev1.NodeCondition{ready}
+		require.Equal(t, c.want, l.mayBeReadyFromLastBoot(), name)
 	}
 }
 

@@ -42,6 +42,7 @@ func TestGateDoesNotTrustAReadyConditionFromTheLastBoot(t *testing.T) {
 					require.True(t, kubelet.IsReady(w.node(members[0])), "Kubernetes has yet to notice that the machine stopped")
 					time.Sleep(10 * time.Second)
 					require.Equal(t, joins, w.cloud.Instance(id).Lifecycle == "InService")
+					require.Equal(t, joins, !w.node(members[0]).Spec.Unschedulable, "pods may be sent only to a kubelet that runs")
 					time.Sleep(2 * time.Minute)
 					require.Equal(t, joins, w.cloud.Instance(id).Lifecycle == "InService")
 				})
