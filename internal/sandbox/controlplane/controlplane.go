@@ -88,7 +88,8 @@ func (cp *ControlPlane) startControllers(ctx context.Context) error {
 		"--kube-api-qps=500", "--kube-api-burst=1000",
 	}
 	for name, flags := range map[string][]string{
-		"kube-scheduler": nil,
+		// The scheduler sometimes misses that a deleted Node lets a pod be placed. By default it retries after five minutes.
+		"kube-scheduler": {"--pod-max-in-unschedulable-pods-duration=1s"},
 		"kube-controller-manager": {
 			"--node-monitor-period=1s", "--node-monitor-grace-period=20s", "--flex-volume-plugin-dir=" + cp.path("volume-plugins"),
 		},
