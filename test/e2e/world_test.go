@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"net/http"
 	"os"
@@ -14,8 +15,10 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/asg-drainer/asg-drainer/internal/event"
 	"github.com/asg-drainer/asg-drainer/internal/sandbox"
 	"github.com/asg-drainer/asg-drainer/internal/sandbox/awssim"
 	"github.com/asg-drainer/asg-drainer/internal/sandbox/kubelet"
@@ -148,12 +151,32 @@ func (w *world) install(deployment sandbox.Deployment) {
 	w.earlier = w.Cloud.TakeCalls()
 }
 
+// logUnfinished says what each drain and each Pending pod is waiting for.
+func (w *world) logUnfinished() {
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	defer cancel()
+	if len(w.Functions) > 0 {
+		records, _ := w.table.OpenRecords(ctx, event.Terminating)
+		for _, record := range records {
+			w.t.Log("still open:", record.InstanceID, record.Step, record.Waiting)
+		}
+	}
+	if pods, err := w.kube.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: "status.phase=Pending"}); err == nil {
+		for _, pod := range pods.Items {
+			w.t.Log("still Pending:", pod.Name, pod.Spec.NodeName, pod.Status.Conditions)
+		}
+	}
+}
+
 // finish checks what must hold in every test.
 func (w *world) finish() {
 	t := w.t
 	if w.casualties && !w.byChance && !t.Failed() {
 		// A machine stops a moment after it has been let go.
 		assert.Eventually(t, func() bool { return len(w.Fleet.Casualties()) > 0 }, 20*time.Second, 100*time.Millisecond, "a pod was to die")
+	}
+	if t.Failed() {
+		w.logUnfinished()
 	}
 	w.Close()
 	var wasDenied, wasRecursive, wasForbidden bool
