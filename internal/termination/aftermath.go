@@ -7,6 +7,7 @@ import (
 	"time"
 
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/asg-drainer/asg-drainer/internal/alert"
 	"github.com/asg-drainer/asg-drainer/internal/clip"
@@ -46,10 +47,7 @@ func (a aftermath) report(ctx context.Context) (runner.Wait, error) {
 	if outcome.IsUnclean() {
 		a.job.Alert(ctx, alert.Kind(outcome), fmt.Sprintf("ended as %s: %s", outcome, detail))
 	}
-	hadPods := a.record.Node.Name != "" && a.state.EmptiedAt.IsZero()
-	if outcome == store.Released && hadPods && !a.record.WasReleasedSince(a.record.StartedAt) {
-		a.job.Alert(ctx, alert.Released, "was terminated before its node was drained, since "+detail)
-	}
+	a.alertIfUndrained(ctx)
 	a.setClock(running)
 	if err := a.reportLostData(ctx); err != nil {
 		a.job.Log().Warn("could not look for local volumes that no pod had mounted", "error", cluster.Explain(err))
@@ -60,6 +58,31 @@ func (a aftermath) report(ctx context.Context) (runner.Wait, error) {
 		return runner.Done, err
 	}
 	return runner.Done, a.turnGuard.releaseIfUnused(ctx)
+}
+
+// alertIfUndrained is for a node that someone else let go with its pods.
+func (a aftermath) alertIfUndrained(ctx context.Context) {
+	hadPods := a.record.Node.Name != "" && a.state.EmptiedAt.IsZero()
+	if a.record.Outcome == store.Released && hadPods && !a.record.WasReleasedSince(a.record.StartedAt) {
+		a.job.Alert(ctx, alert.Released, "was terminated before its node was drained, since "+a.record.Detail)
+	}
+}
+
+// findLate looks for the Node of an action that ended before the step find had stored it.
+func (a aftermath) findLate(ctx context.Context) error {
+	// With no destination, the instance may be hibernating in a warm pool, and would not register a deleted Node again.
+	mayReturnUnseen := a.record.Destination == "" && !a.record.Hookless
+	if a.record.Node.Name != "" || a.record.Outcome == store.AlreadyGone || mayReturnUnseen {
+		return nil
+	}
+	if err := a.node.connect(ctx); err != nil {
+		return err
+	}
+	// EC2's description only shortens the search.
+	_ = a.machine.read(ctx, machinePoll)
+	err := a.node.search(ctx, func(*corev1.Node) {})
+	a.alertIfUndrained(ctx)
+	return err
 }
 
 func (a aftermath) isTooLate() bool { return hasLasted(a.record.EndedAt, cleanupLimit) }
@@ -86,6 +109,9 @@ func (a aftermath) removeLeftovers(ctx context.Context) (wait runner.Wait, err e
 	if a.record.Outcome == store.Retained {
 		// A retained node's pods keep serving for as long as the instance runs.
 		return runner.Done, a.restore(ctx)
+	}
+	if err := a.findLate(ctx); err != nil {
+		return runner.Done, err
 	}
 	if a.kind().returns {
 		return a.freeStoppedPods(ctx)

@@ -69,8 +69,7 @@ func (f finder) find(ctx context.Context) (runner.Wait, error) {
 		return runner.Done, err
 	}
 	seen := searchResult{instances: map[string]bool{}}
-	names := []string{f.machine.latest.PrivateDNS, f.record.InstanceID}
-	found, err := cluster.FindNode(ctx, f.node.kube.Client, f.record.InstanceID, names, func(other *corev1.Node) {
+	err := f.node.search(ctx, func(other *corev1.Node) {
 		seen.instances[cluster.InstanceID(other)] = true
 		if f.couldBeOurs(other) {
 			seen.anonymous = other.Name
@@ -82,11 +81,7 @@ func (f finder) find(ctx context.Context) (runner.Wait, error) {
 	switch {
 	case err != nil:
 		return runner.Done, err
-	case found != nil:
-		f.node.latest, f.record.Node = found, store.Node{Name: found.Name, UID: string(found.UID)}
-		f.record.Machine = store.Machine{
-			Image: f.machine.latest.Image, Zone: f.machine.latest.Zone, Kubelet: found.Status.NodeInfo.KubeletVersion,
-		}
+	case f.node.Latest() != nil:
 		return runner.Done, f.observed.NoteMember(ctx, f.record.Group)
 	case machineErr != nil:
 		return runner.Done, machineErr
@@ -99,6 +94,17 @@ func (f finder) find(ctx context.Context) (runner.Wait, error) {
 	default:
 		return f.awaitJoin(ctx, seen)
 	}
+}
+
+// search stores the instance's Node, if it has one. It calls visit for other Nodes that it reads on the way.
+func (n *node) search(ctx context.Context, visit func(*corev1.Node)) error {
+	machine := n.machine.latest
+	found, err := cluster.FindNode(ctx, n.kube.Client, n.record.InstanceID, []string{machine.PrivateDNS, n.record.InstanceID}, visit)
+	if err == nil && found != nil {
+		n.latest, n.record.Node = found, store.Node{Name: found.Name, UID: string(found.UID)}
+		n.record.Machine = store.Machine{Image: machine.Image, Zone: machine.Zone, Kubelet: found.Status.NodeInfo.KubeletVersion}
+	}
+	return err
 }
 
 // finishIfClusterDeleted ends the action if the cluster has been deleted. If we have never reached the cluster, its
