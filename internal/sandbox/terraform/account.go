@@ -4,6 +4,7 @@ package terraform
 import (
 	"bytes"
 	"cmp"
+	"fmt"
 	"io"
 	"maps"
 	"net/http"
@@ -153,7 +154,7 @@ func (a *Account) forward(w http.ResponseWriter, r *http.Request, c call) {
 		err := a.mirror(c)
 		a.mu.Unlock()
 		if err != nil {
-			http.Error(w, "the sandbox cannot repeat this call: "+err.Error(), http.StatusBadRequest)
+			c.refuse(w, fmt.Errorf("the sandbox cannot repeat this call: %w", err))
 			return
 		}
 	}
