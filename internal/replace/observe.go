@@ -157,6 +157,7 @@ func (r *run) newcomer(ctx context.Context) (instanceID string, err error) {
 		isClaimed := slices.ContainsFunc(others, func(other store.Replacement) bool {
 			return other.NewID == m.InstanceID && (other.IsOpen() || (other.Stage == store.Replaced && !isUndo))
 		})
+		isGone := slices.ContainsFunc(append(others, *item), func(other store.Replacement) bool { return hasUndone(other, m.InstanceID) })
 		// An instance that EC2 does not show yet has only just been launched.
 		at := cmp.Or(machines[m.InstanceID].LaunchedAt, time.Now())
 		if slices.Contains(item.Warm, m.InstanceID) && at.Before(item.BeganAt) {
@@ -168,12 +169,18 @@ func (r *run) newcomer(ctx context.Context) (instanceID string, err error) {
 		if item.IsOfRoll() && !isUndo {
 			isBetter = instanceID == "" || at.Before(best)
 		}
-		isCandidate := m.Counts() && m.InstanceID != item.InstanceID && !isClaimed
+		isCandidate := m.Counts() && m.InstanceID != item.InstanceID && !isClaimed && !isGone
 		if isCandidate && !at.Before(since.Truncate(time.Second)) && isBetter {
 			instanceID, best = m.InstanceID, at
 		}
 	}
 	return instanceID, nil
+}
+
+// hasUndone reports whether the replacement's undo has terminated the instance, which a stale description may still show.
+func hasUndone(item store.Replacement, instanceID string) bool {
+	isRecent := item.Stage != store.Replaced && time.Since(item.TerminatedAt) < asg.StaleReads
+	return item.EarlierNew == instanceID || (isRecent && item.NewID == instanceID)
 }
 
 // observation is what a step can read from AWS, the cluster and the table. Its methods change nothing.

@@ -49,6 +49,36 @@ func TestReplacementWaitsOutADescriptionThatMayBeStale(t *testing.T) {
 	}
 }
 
+func TestUndoKeepsItsNewInstanceThoughADescriptionFromBeforeTheLaunchShowsAnother(t *testing.T) {
+	w := newWorld(store.ForOperator)
+	w.item.Stage, w.item.StageAt, w.item.CancelledBy = store.Undoing, w.now, "me"
+	w.item.Way, w.item.NewID, w.item.HoldsExtra, w.item.SizeBefore = store.ByLaunch, "launched", true, w.group.Desired
+	w.group.Desired, w.group.Members = w.group.Desired+1, append(w.group.Members, asg.Member{InstanceID: "new0", State: "InService"})
+	require.Equal(t, "launched", w.decide(t).item.NewID)
+	w.now = w.now.Add(2 * asg.StaleReads)
+	require.Equal(t, "new0", w.decide(t).item.NewID, "by now, the other instance is its substitute")
+}
+
+func TestInstanceThatAnotherUndoHasTerminatedIsNoSubstitute(t *testing.T) {
+	now := time.Now()
+	for name, c := range map[string]struct {
+		other store.Replacement
+		want  string
+	}{
+		"its undo has just ended":      {store.Replacement{Stage: store.CalledOff, NewID: "new", TerminatedAt: now}, ""},
+		"it has been ordered again":    {store.Replacement{Stage: store.Booting, EarlierNew: "new"}, ""},
+		"its undo left the instance":   {store.Replacement{Stage: store.CalledOff, NewID: "new"}, "new"},
+		"the instance has outlived it": {store.Replacement{Stage: store.CalledOff, NewID: "new", TerminatedAt: now.Add(-time.Hour)}, "new"},
+	} {
+		c.other.InstanceID = "other"
+		r := run{pass: &pass{cache: newCache(), ended: []store.Replacement{c.other}}, item: &store.Replacement{Stage: store.Undoing}}
+		r.machines[""], r.group.Members = map[string]asg.Machine{}, []asg.Member{{InstanceID: "new", State: "InService"}}
+		got, err := r.newcomer(t.Context())
+		require.NoError(t, err)
+		require.Equal(t, c.want, got, name)
+	}
+}
+
 func TestReplacementGivesTheSizeBackThoughItMissedAScaleInJustBefore(t *testing.T) {
 	for want, edit := range map[string]func(*world){
 		"succeeded: launch, enter Standby old and shrink, call the drainer old, terminate old; size 2": func(w *world) {

@@ -125,7 +125,7 @@ func (s *step) swapBack(ctx context.Context, record store.Record) error {
 			return err
 		}
 	}
-	hasNothingToSwap := item.IsOfRoll() && item.NewID == "" && item.TerminatedAt.IsZero()
+	hasNothingToSwap := item.IsOfRoll() && !s.fresh().Counts() && item.TerminatedAt.IsZero()
 	if hasNothingToSwap && !s.mayBeStale(item.StageAt) {
 		item.Failure, item.CancelledBy = "", ""
 		leaveRoll(item)
@@ -220,7 +220,7 @@ func (s *step) shrinkFirst(ctx context.Context) error {
 
 // findNew takes the instance that Auto Scaling has launched in place of a new one that has gone.
 func (s *step) findNew(ctx context.Context) error {
-	if s.fresh().Counts() {
+	if s.item.NewID != "" && !s.hasNewGone() {
 		return nil
 	}
 	substitute, err := s.newcomer(ctx)
