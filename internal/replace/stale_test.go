@@ -76,6 +76,11 @@ func TestInstanceThatAnotherUndoHasTerminatedIsNoSubstitute(t *testing.T) {
 		got, err := r.newcomer(t.Context())
 		require.NoError(t, err)
 		require.Equal(t, c.want, got, name)
+
+		r.item.Warm = []string{"new"}
+		got, err = r.newcomer(t.Context())
+		require.NoError(t, err)
+		require.Equal(t, "new", got, "it had gone to the warm pool, and is back")
 	}
 }
 
