@@ -66,6 +66,7 @@ func Replacer(env Environment) lambda.Handler {
 		Installation: cfg.Name, Settings: cfg.Group, WhyUnfit: replacer.WhyUnfit, Lifecycle: r.Lifecycle, Cluster: env.Cluster,
 		Targets: env.targets(r.Table), Table: r.Table, Alerts: r.Alerts, Log: r.Log,
 	}
+	flow.Restore = follower.Restore
 	healer := heal.Healer{
 		Groups: cfg.Groups, Checker: roller.Choice, Cluster: env.Cluster, Table: r.Table, Alerts: r.Alerts, Log: r.Log,
 	}

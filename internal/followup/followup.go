@@ -75,11 +75,11 @@ func (f Follower) allClearText(ctx context.Context, kube *cluster.Lazy, page sto
 	if why, err := f.WhyUnfit(ctx, f.Settings(page.Group), page.InstanceID); why != "" || err != nil {
 		return "", err
 	}
-	return "is now Ready.", f.restore(ctx, kube, page.InstanceID)
+	return "is now Ready.", f.Restore(ctx, kube, page.InstanceID)
 }
 
-// restore uncordons the Node of an instance that has returned, if its launch timed out before it could do so.
-func (f Follower) restore(ctx context.Context, kube *cluster.Lazy, instanceID string) error {
+// Restore uncordons the Node of an instance that has returned, if its launch ended before it could do so.
+func (f Follower) Restore(ctx context.Context, kube *cluster.Lazy, instanceID string) error {
 	left, err := f.Table.Record(ctx, event.Terminating, instanceID)
 	hasNodeToRestore := !left.IsHeld() && left.Returns() && left.Node.Name != ""
 	if err != nil || !hasNodeToRestore {

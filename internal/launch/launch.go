@@ -3,6 +3,7 @@ package launch
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -40,6 +41,8 @@ type Flow struct {
 	Mover     member.Mover
 	// Hint asks the replacer to reconcile soon.
 	Hint func(ctx context.Context, group string) error
+	// Restore uncordons the Node of an instance that has returned, and whose launch has ended.
+	Restore func(ctx context.Context, kube *cluster.Lazy, instanceID string) error
 }
 
 // Plan returns the steps for one invocation.
@@ -55,7 +58,7 @@ func (f *Flow) Plan(job *runner.Job) runner.Plan {
 		},
 		After:   l.afterwards(),
 		Failed:  func(_ context.Context, err error) error { return cluster.Explain(err) },
-		Closing: l.tellRoll,
+		Closing: func(ctx context.Context) error { return errors.Join(l.restoreIfReleased(ctx), l.tellRoll(ctx)) },
 		Close:   l.kube.Close,
 	}
 }
@@ -85,6 +88,15 @@ func (l *launch) passToWarmPool(ctx context.Context) (runner.Wait, error) {
 		l.job.Decide(store.Passed, "it is on its way into the warm pool")
 	}
 	return runner.Done, nil
+}
+
+// restoreIfReleased is for an action that someone else ended, perhaps before the gate had uncordoned the Node. It gives up
+// after an hour, so that an unreachable cluster cannot keep the record open for ever.
+func (l *launch) restoreIfReleased(ctx context.Context) error {
+	if l.record.Outcome != store.Released || time.Since(l.record.EndedAt) > time.Hour {
+		return nil
+	}
+	return l.Restore(ctx, &l.kube, l.record.InstanceID)
 }
 
 // tellRoll wakes a blue-green roll, so that it drains the old node at once. If the hint fails, the next sweep does

@@ -2,10 +2,12 @@ package chaos
 
 import (
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	"github.com/stretchr/testify/require"
 
 	"github.com/asg-drainer/asg-drainer/internal/sandbox/kubelet"
@@ -49,4 +51,23 @@ func TestGateDoesNotTrustAReadyConditionFromTheLastBoot(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestNodeIsUncordonedIfSomeoneElseAdmitsItWhileTheGateDoubtsIt(t *testing.T) {
+	s := plain()
+	s.autoRoll = false
+	s.boot = func(m *kubelet.Machine) { m.JoinAfter = 20 * time.Second }
+	direct(t, s, sabotage{}, func(t *testing.T, w *world) {
+		time.Sleep(2 * time.Minute)
+		instance := w.leaveAndReturn()
+		w.insist(time.Second, func() error { return w.unless(strings.Contains(w.stored("launch", instance.ID), "has not reported")) })
+		_, err := w.scaling().CompleteLifecycleAction(t.Context(), &autoscaling.CompleteLifecycleActionInput{
+			AutoScalingGroupName: new(workers), LifecycleHookName: new(stack + "-launch"),
+			InstanceId: &instance.ID, LifecycleActionResult: new("CONTINUE"),
+		})
+		require.NoError(t, err)
+		time.Sleep(5 * time.Minute)
+		require.Contains(t, w.stored("launch", instance.ID), `"released"`)
+		require.False(t, w.node(instance).Spec.Unschedulable)
+	})
 }
