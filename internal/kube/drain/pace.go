@@ -18,7 +18,7 @@ type Pace struct {
 	Ahead, Down []string
 	// IsTaken reports whether a node ahead holds the key. See Keys.
 	IsTaken func(key string) bool
-	// Since is when the earliest node that is still evicting began.
+	// Since is when the earliest node that has evicted during this node's turn began.
 	Since time.Time
 	// Began is when this node began to terminate.
 	Began time.Time

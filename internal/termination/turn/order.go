@@ -22,7 +22,14 @@ func (t *Turn) Pace(ctx context.Context) (*drain.Pace, error) {
 		t.readAt = time.Time{}
 	}
 	err := t.reread(ctx)
-	return paceIn(t.queue, t.Instance, time.Now()), err
+	pace := paceIn(t.queue, t.Instance, time.Now())
+	if t.IsHeld() {
+		if t.State.PacedSince.IsZero() || pace.Since.Before(t.State.PacedSince) {
+			t.State.PacedSince = pace.Since
+		}
+		pace.Since = t.State.PacedSince
+	}
+	return pace, err
 }
 
 // IsWaveStarved reports whether the node is waiting for other nodes of its wave that have stopped arriving. Their

@@ -119,7 +119,7 @@ func (t *Turn) update(ctx context.Context, change func(*store.Queue) error) erro
 		t.State.Turns, t.State.Yielded = append(t.State.Turns, store.Turn{From: time.Now()}), false
 		t.Log().Info("turn started")
 	case !t.IsHeld() && wasHeld:
-		t.State.Turns[last].Until = time.Now()
+		t.State.Turns[last].Until, t.State.PacedSince = time.Now(), time.Time{}
 		t.Ended()
 		t.Log().Info("turn ended")
 	}
