@@ -3,7 +3,6 @@ package launch
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -58,7 +57,7 @@ func (f *Flow) Plan(job *runner.Job) runner.Plan {
 		},
 		After:   l.afterwards(),
 		Failed:  func(_ context.Context, err error) error { return cluster.Explain(err) },
-		Closing: func(ctx context.Context) error { return errors.Join(l.restoreIfReleased(ctx), l.tellRoll(ctx)) },
+		Closing: l.finish,
 		Close:   l.kube.Close,
 	}
 }
@@ -90,6 +89,12 @@ func (l *launch) passToWarmPool(ctx context.Context) (runner.Wait, error) {
 	return runner.Done, nil
 }
 
+func (l *launch) finish(ctx context.Context) error {
+	err := l.restoreIfReleased(ctx)
+	l.tellRoll(ctx)
+	return err
+}
+
 // restoreIfReleased is for an action that someone else ended, perhaps before the gate had uncordoned the Node. It gives up
 // after an hour, so that an unreachable cluster cannot keep the record open for ever.
 func (l *launch) restoreIfReleased(ctx context.Context) error {
@@ -101,11 +106,10 @@ func (l *launch) restoreIfReleased(ctx context.Context) error {
 
 // tellRoll wakes a blue-green roll, so that it drains the old node at once. If the hint fails, the next sweep does
 // the same.
-func (l *launch) tellRoll(ctx context.Context) error {
+func (l *launch) tellRoll(ctx context.Context) {
 	if roll, err := l.Table.Roll(ctx, l.record.Group); err == nil && roll.IsBlueGreen && roll.State.IsUnderWay() {
 		_ = l.Hint(ctx, "")
 	}
-	return nil
 }
 
 // failRoll records the failure, for the next reconcile to act on.
