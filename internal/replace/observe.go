@@ -152,13 +152,14 @@ func (r *run) newcomer(ctx context.Context) (instanceID string, err error) {
 		// An undo may terminate any of the roll's new instances in exchange for the old one.
 		since = item.Roll
 	}
+	all := append(r.others(), *item)
 	var best time.Time
 	for _, m := range r.group.Members {
 		isClaimed := slices.ContainsFunc(others, func(other store.Replacement) bool {
 			return other.NewID == m.InstanceID && (other.IsOpen() || (other.Stage == store.Replaced && !isUndo))
 		})
 		isGone := !slices.Contains(item.Warm, m.InstanceID) &&
-			slices.ContainsFunc(append(others, *item), func(other store.Replacement) bool { return hasUndone(other, m.InstanceID) })
+			slices.ContainsFunc(all, func(other store.Replacement) bool { return hasUndone(other, m.InstanceID) })
 		// An instance that EC2 does not show yet has only just been launched.
 		at := cmp.Or(machines[m.InstanceID].LaunchedAt, time.Now())
 		if slices.Contains(item.Warm, m.InstanceID) && at.Before(item.BeganAt) {
