@@ -206,15 +206,17 @@ func (f *Fleet) volumesInUse(t task, m *machine) []corev1.UniqueVolumeName {
 func (f *Fleet) postStatus(
 	ctx context.Context, node *corev1.Node, ready corev1.ConditionStatus, inUse []corev1.UniqueVolumeName, bootedAt time.Time,
 ) error {
-	node = node.DeepCopy()
 	i := slices.IndexFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == corev1.NodeReady })
-	switch {
-	case readiness(node) != ready:
-		node.Status.Conditions = []corev1.NodeCondition{readyCondition(ready, time.Now())}
-	case node.Status.Conditions[i].LastHeartbeatTime.Time.Before(bootedAt.Truncate(time.Second)):
-		node.Status.Conditions[i].LastHeartbeatTime = metav1.Now()
-	case slices.Equal(node.Status.VolumesInUse, inUse):
+	hasChanged := readiness(node) != ready
+	hasRestarted := !hasChanged && node.Status.Conditions[i].LastHeartbeatTime.Time.Before(bootedAt.Truncate(time.Second))
+	if !hasChanged && !hasRestarted && slices.Equal(node.Status.VolumesInUse, inUse) {
 		return nil
+	}
+	node = node.DeepCopy()
+	if hasChanged {
+		node.Status.Conditions = []corev1.NodeCondition{readyCondition(ready, time.Now())}
+	} else if hasRestarted {
+		node.Status.Conditions[i].LastHeartbeatTime = metav1.Now()
 	}
 	node.Status.VolumesInUse = inUse
 	_, err := f.client.CoreV1().Nodes().UpdateStatus(ctx, node, metav1.UpdateOptions{})
