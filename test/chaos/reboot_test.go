@@ -61,13 +61,18 @@ func TestNodeIsUncordonedIfSomeoneElseAdmitsItWhileTheGateDoubtsIt(t *testing.T)
 		time.Sleep(2 * time.Minute)
 		instance := w.leaveAndReturn()
 		w.insist(time.Second, func() error { return w.unless(strings.Contains(w.stored("launch", instance.ID), "has not reported")) })
-		_, err := w.scaling().CompleteLifecycleAction(t.Context(), &autoscaling.CompleteLifecycleActionInput{
-			AutoScalingGroupName: new(workers), LifecycleHookName: new(stack + "-launch"),
-			InstanceId: &instance.ID, LifecycleActionResult: new("CONTINUE"),
-		})
-		require.NoError(t, err)
+		w.completeAsSomeoneElse("launch", instance.ID)
 		time.Sleep(5 * time.Minute)
 		require.Contains(t, w.stored("launch", instance.ID), `"released"`)
 		require.False(t, w.node(instance).Spec.Unschedulable)
 	})
+}
+
+// completeAsSomeoneElse ends the action of the hook "launch" or "terminate" without telling the functions.
+func (w *world) completeAsSomeoneElse(hook, instanceID string) {
+	_, err := w.scaling().CompleteLifecycleAction(w.t.Context(), &autoscaling.CompleteLifecycleActionInput{
+		AutoScalingGroupName: new(workers), LifecycleHookName: new(stack + "-" + hook),
+		InstanceId: &instanceID, LifecycleActionResult: new("CONTINUE"),
+	})
+	require.NoError(w.t, err)
 }

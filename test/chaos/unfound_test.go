@@ -2,17 +2,14 @@ package chaos
 
 import (
 	"net/http"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	"github.com/stretchr/testify/require"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/asg-drainer/asg-drainer/internal/sandbox/awssim"
 	"github.com/asg-drainer/asg-drainer/internal/sandbox/wire"
 )
 
@@ -31,19 +28,12 @@ func TestActionThatEndsBeforeItsNodeIsFoundIsCleanedUpAfter(t *testing.T) {
 			}}
 			direct(t, s, outage, func(t *testing.T, w *world) {
 				time.Sleep(3 * time.Minute)
-				members := w.cloud.Members(workers)
-				at := slices.IndexFunc(members, func(i awssim.Instance) bool { return i.PrivateDNS == w.nodeOfDB() })
-				leaving := members[at]
-				w.protect(idsOf(slices.Delete(members, at, at+1))...)
+				leaving := w.protectAllButDB()
 				isDown.Store(true)
 				w.resize(workers, -1)
 				time.Sleep(10 * time.Second)
 				w.observer.Doom(leaving.ID)
-				_, err := w.scaling().CompleteLifecycleAction(t.Context(), &autoscaling.CompleteLifecycleActionInput{
-					AutoScalingGroupName: new(workers), LifecycleHookName: new(stack + "-terminate"),
-					InstanceId: &leaving.ID, LifecycleActionResult: new("CONTINUE"),
-				})
-				require.NoError(t, err)
+				w.completeAsSomeoneElse("terminate", leaving.ID)
 				w.insist(time.Second, func() error { return w.unless(strings.Contains(w.stored("terminate", leaving.ID), `"released"`)) })
 				require.NotContains(t, w.stored("terminate", leaving.ID), leaving.PrivateDNS)
 				isDown.Store(false)

@@ -25,16 +25,22 @@ func (w *world) nodeOfDB() string {
 
 // releaseIntoWarmPool sends the worker that has the pod db-0 to its warm pool undrained.
 func (w *world) releaseIntoWarmPool() awssim.Instance {
-	members := w.cloud.Members(workers)
-	at := slices.IndexFunc(members, func(i awssim.Instance) bool { return i.PrivateDNS == w.nodeOfDB() })
-	leaving := members[at]
-	w.protect(idsOf(slices.Delete(members, at, at+1))...)
+	leaving := w.protectAllButDB()
 	w.must("freeze", "--for", "1h", "--reason", "to keep the pods on the node")
 	require.NoError(w.t, sandbox.Resize(w.t.Context(), w.cloud, workers, 2))
 	time.Sleep(30 * time.Second)
 	w.observer.Doom(leaving.ID)
 	w.must("release", leaving.ID, "--yes")
 	w.must("unfreeze")
+	return leaving
+}
+
+// protectAllButDB makes the instance that runs the db the next one to be scaled in, and returns it.
+func (w *world) protectAllButDB() awssim.Instance {
+	members := w.cloud.Members(workers)
+	at := slices.IndexFunc(members, func(i awssim.Instance) bool { return i.PrivateDNS == w.nodeOfDB() })
+	leaving := members[at]
+	w.protect(idsOf(slices.Delete(members, at, at+1))...)
 	return leaving
 }
 
