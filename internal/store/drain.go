@@ -118,8 +118,8 @@ type TurnState struct {
 	Yielded bool `json:"yielded,omitempty"`
 	// Turns are the times during which the node had permission to evict.
 	Turns []Turn `json:"turns,omitempty"`
-	// PacedSince is when the earliest node that has evicted during this turn began. A pod created since then may be its
-	// replacement, even after that node's turn has ended.
+	// PacedSince is when the earliest turn that this node has seen began, whether its own or another node's. A pod created
+	// since then may replace an evicted pod, even after that turn has ended.
 	PacedSince time.Time `json:"pacedSince,omitzero"`
 	// Number counts the nodes that had asked for a turn when this one first did.
 	Number int `json:"number,omitempty"`

@@ -77,7 +77,7 @@ func (f *Flow) assemble(job *runner.Job) (p parts) {
 	around := outlook{node: p.node, search: &room.Search{Launches: neighbours.launches}, comesAfter: view.ComesAfter()}
 	ownTurn := &turn.Turn{
 		Table: f.Table, Instance: id, State: &in.state.TurnState, Limit: f.MaxConcurrent, CountFleet: f.countFleet, Log: job.Log,
-		Ceiling: f.Quota.Ceiling, ListLeaving: neighbours.in("Terminating:Wait"),
+		Ceiling: f.Quota.Ceiling, ListLeaving: neighbours.in("Terminating:Wait"), RecoveryTimeout: in.group.Drain.RecoveryTimeout,
 		Ended: func() { in.state.Awaited, record.Omitted.Awaited = nil, 0 },
 	}
 	lock := quorum.Lock{

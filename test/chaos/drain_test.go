@@ -55,6 +55,29 @@ func TestDrainStopsWhenEvictedPodsDoNotComeBack(t *testing.T) {
 	})
 }
 
+func TestNextNodeWaitsForTheFailingReplacementOfADrainThatWasUndone(t *testing.T) {
+	t.Parallel()
+	for name, isQueued := range map[string]bool{"with a turn": false, "queued for one": true} {
+		t.Run(name, func(t *testing.T) {
+			s := plain()
+			s.auto = !isQueued
+			besideANewGroup(t, s, awssim.CrashingImage, func(w *world, old []awssim.Instance) {
+				next := func() store.Record { return documents[store.Record](w, "terminate")[old[1].ID] }
+				w.must("drain", old[0].ID, "--yes")
+				time.Sleep(time.Minute)
+				require.Equal(w.t, 2, w.serving())
+				require.NoError(w.t, sandbox.Terminate(w.t.Context(), w.cloud, old[1].ID, true))
+				time.Sleep(20 * time.Second)
+				w.must("drain", old[0].ID, "--undo")
+				time.Sleep(3 * time.Minute)
+				require.Zero(w.t, next().Drain.Evicted, next().Waiting)
+				time.Sleep(s.recoveryTimeout())
+				require.Equal(w.t, store.Drained, next().Outcome, "the wait is bounded")
+			})
+		})
+	}
+}
+
 func TestDrainThatIsBlockedForcesNothingHoweverLongItLasts(t *testing.T) {
 	s := plain()
 	s.block(s.apps[0])

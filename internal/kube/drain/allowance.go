@@ -42,11 +42,11 @@ func (s share) allowsAnother() bool {
 }
 
 // isWorthAwaiting reports whether an unavailable pod is likely to become available. A failing pod still counts if it
-// replaces a pod that a current drain evicted. Otherwise the drains would evict the healthy pods one by one, and every
-// replacement would fail.
+// may replace a pod evicted during a turn that this node has seen. Otherwise the drains would evict the healthy pods one
+// by one, and every replacement would fail.
 func (pace *Pace) isWorthAwaiting(pod *corev1.Pod) bool {
 	since := pod.CreationTimestamp.Time
-	isReplacement := !since.Before(pace.Since.Truncate(time.Second))
+	isReplacement := !since.Before(pace.EarliestTurn.Truncate(time.Second))
 	if changed := readySince(pod); changed.After(since) && !isFailing(pod) {
 		since = changed
 	}

@@ -72,7 +72,7 @@ func podAged(age time.Duration, waiting string) *corev1.Pod {
 }
 
 func TestWhichMissingPodsAreOnTheirWay(t *testing.T) {
-	pace := &Pace{Since: time.Now().Add(-time.Minute), Patience: 10 * time.Minute}
+	pace := &Pace{EarliestTurn: time.Now().Add(-time.Minute), Patience: 10 * time.Minute}
 	require.True(t, pace.isWorthAwaiting(podAged(5*time.Minute, "ContainerCreating")))
 	require.False(t, pace.isWorthAwaiting(podAged(time.Hour, "ContainerCreating")))
 	for _, reason := range []string{"CrashLoopBackOff", "ImagePullBackOff", "ErrImagePull", "CreateContainerConfigError"} {

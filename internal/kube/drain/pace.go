@@ -18,8 +18,8 @@ type Pace struct {
 	Ahead, Down []string
 	// IsTaken reports whether a node ahead holds the key. See Keys.
 	IsTaken func(key string) bool
-	// Since is when the earliest node that has evicted during this node's turn began.
-	Since time.Time
+	// Since is when the earliest node that is still evicting began. EarliestTurn also counts the turns that this node has seen end.
+	Since, EarliestTurn time.Time
 	// Began is when this node began to terminate.
 	Began time.Time
 	// Patience is how long a drain keeps waiting for an unready pod.

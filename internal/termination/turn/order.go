@@ -1,6 +1,7 @@
 package turn
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -23,13 +24,19 @@ func (t *Turn) Pace(ctx context.Context) (*drain.Pace, error) {
 	}
 	err := t.reread(ctx)
 	pace := paceIn(t.queue, t.Instance, time.Now())
-	if t.IsHeld() {
-		if t.State.PacedSince.IsZero() || pace.Since.Before(t.State.PacedSince) {
-			t.State.PacedSince = pace.Since
-		}
-		pace.Since = t.State.PacedSince
-	}
+	pace.EarliestTurn = cmp.Or(t.State.PacedSince, pace.Since)
 	return pace, err
+}
+
+// noteEarliestTurn remembers when the earliest turn that this node has seen began. A node that has yielded forgets it
+// after RecoveryTimeout, or a failing pod that keeps being recreated would hold the drain up for ever.
+func (t *Turn) noteEarliestTurn() {
+	if turns := t.State.Turns; t.HasYielded() && len(turns) > 0 && time.Since(turns[len(turns)-1].Until) > t.RecoveryTimeout {
+		t.State.PacedSince = time.Time{}
+	}
+	if len(t.queue.Holders) > 0 {
+		t.State.PacedSince = cmp.Or(t.State.PacedSince, t.queue.Holders[0].Since)
+	}
 }
 
 // IsWaveStarved reports whether the node is waiting for other nodes of its wave that have stopped arriving. Their

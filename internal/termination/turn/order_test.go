@@ -9,13 +9,11 @@ import (
 	"github.com/asg-drainer/asg-drainer/internal/store"
 )
 
-func TestPaceRemembersAnEarlierNodeWhoseTurnHasEnded(t *testing.T) {
-	queue := store.Queue{Holders: []store.Waiter{waiter(0), waiter(1)}}
-	second := Turn{Instance: waiter(1).Instance, State: &store.TurnState{}, queue: queue, readAt: time.Now().Add(time.Hour)}
-	for range 2 {
-		pace, err := second.Pace(t.Context())
-		require.NoError(t, err)
-		require.Equal(t, waiter(0).Since, pace.Since, "the first node's replacements may still be failing")
-		second.queue.Leave(waiter(0).Instance)
+func TestNodeRemembersEndedTurnsOnlyForTheRecoveryTimeoutAfterYielding(t *testing.T) {
+	began := time.Now().Add(-time.Hour)
+	for sinceOwnTurn, want := range map[time.Duration]time.Time{9 * time.Minute: began, 11 * time.Minute: {}} {
+		state := store.TurnState{Yielded: true, PacedSince: began, Turns: []store.Turn{{From: began, Until: time.Now().Add(-sinceOwnTurn)}}}
+		(&Turn{State: &state, RecoveryTimeout: 10 * time.Minute}).noteEarliestTurn()
+		require.Equal(t, want, state.PacedSince, sinceOwnTurn)
 	}
 }

@@ -20,6 +20,8 @@ type Turn struct {
 	Instance string
 	State    *store.TurnState
 	Limit    config.Concurrency
+	// RecoveryTimeout is how long an evicted pod's replacement is waited for.
+	RecoveryTimeout time.Duration
 	// CountFleet is called only if the limit is a percentage. Ceiling is how many nodes the account's Lambda quota lets
 	// drain at once.
 	CountFleet, Ceiling func(context.Context) (int, error)
@@ -113,13 +115,14 @@ func (t *Turn) update(ctx context.Context, change func(*store.Queue) error) erro
 		return err
 	}
 	t.queue, t.readAt = queue, time.Now()
+	t.noteEarliestTurn()
 	last := len(t.State.Turns) - 1
 	switch wasHeld := last >= 0 && t.State.Turns[last].Until.IsZero(); {
 	case t.IsHeld() && !wasHeld:
 		t.State.Turns, t.State.Yielded = append(t.State.Turns, store.Turn{From: time.Now()}), false
 		t.Log().Info("turn started")
 	case !t.IsHeld() && wasHeld:
-		t.State.Turns[last].Until, t.State.PacedSince = time.Now(), time.Time{}
+		t.State.Turns[last].Until = time.Now()
 		t.Ended()
 		t.Log().Info("turn ended")
 	}
